@@ -1,0 +1,1 @@
+"""Tables: schemas, row formats, and the kinds of table that interfaces reach rows through."""
