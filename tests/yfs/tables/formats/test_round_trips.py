@@ -1,10 +1,12 @@
+import io
 from decimal import Decimal
 
 import pyarrow as pa
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
+from yfs.tables.formats import FORMATS, read_rows, write_rows
 from yfs.tables.formats.text import TextParser, render
 from yfs.tables.schema import conform, parse_schema
 
@@ -13,6 +15,7 @@ seeded = settings(
     database=None,
     deadline=None,
     max_examples=25,
+    phases=[Phase.generate],
     suppress_health_check=list(HealthCheck),
 )
 
@@ -79,3 +82,30 @@ def test_text_gives_back_every_value_wherever_it_is_cut(type_, data):
     cut = data.draw(st.integers(0, len(text)))
     parser = TextParser(batch.schema)
     assert spelled([parser.feed(text[:cut]), parser.feed(text[cut:])]) == spelled([batch])
+
+
+def export_and_import(batch, format):
+    file = io.BytesIO()
+    write_rows(file, format, batch.schema, [batch])
+    file.seek(0)
+    schema, batches = read_rows(file, format, batch.schema)
+    assert schema == batch.schema
+    return list(batches)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@seeded
+@given(data=st.data())
+def test_export_then_import_keeps_every_type(format, data):
+    batch = draw_batch(data, list(VALUES))
+    assert spelled(export_and_import(batch, format)) == spelled([batch])
+
+
+@pytest.mark.parametrize("format", ["csv", "tsv"])
+@settings(seeded, max_examples=200)
+@given(data=st.data())
+def test_no_text_is_mistaken_for_a_title_or_a_separator(format, data):
+    names = texts.map(lambda name: name.replace("\ufeff", "").strip() or "a")
+    names = data.draw(st.lists(names, min_size=1, max_size=3, unique=True))
+    batch = draw_batch(data, ["string"] * len(names)).rename_columns(names)
+    assert spelled(export_and_import(batch, format)) == spelled([batch])
