@@ -110,8 +110,9 @@ def conform(batch: pa.RecordBatch, schema: pa.Schema, *, first_row: int = 1) -> 
 def check_columns(names: list[str], schema: pa.Schema) -> None:
     """Refuse input whose columns are not all in the schema, once each."""
     _check_names(names)
+    known = set(schema.names)
     for name in names:
-        if schema.get_field_index(name) < 0:
+        if name not in known:
             raise InvalidRow(
                 f"column {name!r} is not in the schema {format_schema(schema)}; "
                 "remove it or add it to the schema"

@@ -11,6 +11,10 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from yfs.errors import InvalidRow
 
 SEPARATORS = b",;\t|"
@@ -55,6 +59,24 @@ class Dialect:
             if match[2] != self.separator:
                 yield Record(cells, start, position)
                 cells, start = [], position
+
+    def whole_records(self, data: bytes) -> int:
+        """How many bytes are well-formed records. Arrow would let a stray quote swallow lines."""
+        # A carriage return at the very end may be half of a line end.
+        newline = data.rfind(b"\n")
+        end = max(newline, data.rfind(b"\r", newline + 1, -1)) + 1
+        if not self.quoted or b'"' not in data or self._quotes_pair_up(memoryview(data)[:end]):
+            return end
+        cell = self.cell_pattern.decode()
+        records = rf"^(?:{cell}(?:\x{ord(self.separator):02x}{cell})*[\r\n])*"
+        return end - len(pc.replace_substring_regex(pa.array([data[:end]]), records, "")[0].as_py())
+
+    def _quotes_pair_up(self, lines: memoryview) -> bool:
+        """The usual case, and far cheaper to check than the whole grammar."""
+        data = np.frombuffer(lines, np.uint8)
+        quotes = np.flatnonzero(data == ord('"'))
+        outside = np.concatenate([data[quotes[::2] - 1], data[quotes[1::2] + 1]]).tobytes()
+        return len(quotes) % 2 == 0 and not outside.translate(None, self.separator + b'"\r\n')
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 from yfs.errors import InvalidRequest, InvalidRow, InvalidSchema, TooLarge
-from yfs.tables.formats import FORMATS, delimited, jsonl, read_rows, write_rows
+from yfs.tables.formats import FORMATS, cells, jsonl, read_rows, write_rows
 from yfs.tables.formats.text import render
 from yfs.tables.schema import format_schema, parse_schema
 
@@ -24,6 +24,7 @@ def load(data, format="csv", schema=None):
     source = io.BytesIO(data.encode() if isinstance(data, str) else data)
     schema, batches = read_rows(source, format, schema and parse_schema(schema))
     text = b"".join(map(render, batches)).decode()
+    del batches
     assert not source.closed
     return format_schema(schema), text
 
@@ -34,13 +35,13 @@ def dump(batch, format):
     return sink.getvalue()
 
 
-def column(*cells, separator=","):
-    return f"a{separator}b\n" + "".join(f'"{cell}"{separator}x\n' for cell in cells)
+def column(*values, separator=","):
+    return f"a{separator}b\n" + "".join(f'"{cell}"{separator}x\n' for cell in values)
 
 
 @pytest.fixture
 def tiny_blocks(monkeypatch):
-    monkeypatch.setattr(delimited, "BLOCK_BYTES", 16)
+    monkeypatch.setattr(cells, "BLOCK_BYTES", 16)
     monkeypatch.setattr(jsonl, "BLOCK_BYTES", 1)
 
 
@@ -84,7 +85,7 @@ def test_a_csv_gives_the_same_table_however_it_was_saved(saved):
 
 
 @pytest.mark.parametrize(
-    "cells",
+    "values",
     [
         ["00123", "5"],
         ["+4915112345678"],
@@ -103,8 +104,8 @@ def test_a_csv_gives_the_same_table_however_it_was_saved(saved):
         [" padded "],
     ],
 )
-def test_what_is_doubtful_or_would_lose_digits_stays_text(cells):
-    assert load(column(*cells)) == ("a:string,b:string", "".join(f"{c}\tx\n" for c in cells))
+def test_what_is_doubtful_or_would_lose_digits_stays_text(values):
+    assert load(column(*values)) == ("a:string,b:string", "".join(f"{c}\tx\n" for c in values))
 
 
 def test_three_digits_after_a_point_are_doubtful_only_beside_other_separators():
@@ -156,7 +157,7 @@ def test_a_type_is_inferred_over_the_whole_file(tiny_blocks, early, late, type_)
 )
 @pytest.mark.parametrize("block_bytes", [16, 2**20])
 def test_a_bad_csv_is_refused_with_the_line(monkeypatch, block_bytes, data, schema, message):
-    monkeypatch.setattr(delimited, "BLOCK_BYTES", block_bytes)
+    monkeypatch.setattr(cells, "BLOCK_BYTES", block_bytes)
     with pytest.raises(InvalidRow, match=message):
         load(data, schema=schema)
 
@@ -167,7 +168,7 @@ def test_quoted_line_ends_and_stray_quotes_survive_any_block_boundary(tiny_block
     assert load("a,b\r\n" + rows) == ("a:string,b:string", text)
 
 
-@pytest.mark.parametrize(("format", "module"), [("csv", delimited), ("jsonl", jsonl)])
+@pytest.mark.parametrize(("format", "module"), [("csv", cells), ("jsonl", jsonl)])
 def test_a_line_has_a_size_limit(tiny_blocks, monkeypatch, format, module):
     monkeypatch.setattr(module, "MAX_ROW_BYTES", 100)
     with pytest.raises(TooLarge, match="line 2"):
@@ -238,6 +239,7 @@ def test_jsonl_columns_are_the_union_of_the_keys():
         ('[{"a":1}]\n', None, "line 1 is not a JSON object"),
         (b'{"a":"\xff"}', None, "line 1 .* convert the text to UTF-8"),
         ('{"a":1}\n\n{"a":1.5}', "a:int8", "line 3, column 'a': cannot read '1.5' as int8"),
+        (r'{"\ud800":1}', None, "line 1: column .* is not in the schema"),
         ('{"a":1}\n{"b":1}', "a:int8", "line 2: column 'b' is not in the schema"),
     ],
 )
