@@ -1,0 +1,1 @@
+"""Chunks: immutable runs of bytes, compressed and checksummed in blocks, under ids never reused."""
