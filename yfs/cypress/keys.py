@@ -1,0 +1,68 @@
+"""The layout of the Cypress store. Numbers are 8 bytes, big-endian.
+
+Versioned, and seen through transactions:
+
+    n <node> .                    the node
+    n <node> a <name>             a user attribute, as MessagePack
+    n <node> e <name>             a directory entry: the child's id
+    n <node> r                    the id of a dynamic table's row set
+    n <node> x <end offset>       an extent; keyed by its end, so a forward scan finds any offset
+    o <node>                      a node with no name left: since when, in nanoseconds
+
+Versioned:
+
+    t <transaction>               a transaction; the trunk's record is number 0
+    w <transaction> <key>         what the transaction wrote at one of the keys above
+    b <blob>                      a chunk or row set, with its count of references
+
+Unversioned:
+
+    c <parent> <directory> <transaction>          an open transaction, by where it was begun
+    f <transaction>                               an ended one that is not yet cleared away
+    k <node> <mode> <transaction>                 a lock on a whole node
+    j <node> <child or attribute> 00 <transaction>   a lock on one key of a node
+    q <transaction> <lock>                        the same locks, by holder
+    z <commit> <blob>                             a blob that lost its last reference then
+    d <kind> <id>                                 a tombstone: its keeper may now delete this
+    s <session>                                   a client session
+    i                                             the last id block given out
+    u                                             the cluster's id
+"""
+
+from yfs.store.view import pack
+
+LAYOUT = "cypress 1"
+
+NODES = b"n"
+ORPHANS = b"o"
+TRANSACTIONS = b"t"
+OVERLAYS = b"w"
+BLOBS = b"b"
+OPEN_TRANSACTIONS = b"c"
+ENDED_TRANSACTIONS = b"f"
+NODE_LOCKS = b"k"
+KEY_LOCKS = b"j"
+LOCKS_BY_HOLDER = b"q"
+UNREFERENCED = b"z"
+TOMBSTONES = b"d"
+SESSIONS = b"s"
+LAST_ID_BLOCK = b"i"
+CLUSTER_ID = b"u"
+
+RECORD = b"."
+ATTRIBUTE = b"a"
+ENTRY = b"e"
+ROW_SET = b"r"
+EXTENT = b"x"
+
+NODE_PREFIX_BYTES = 10
+"""How much of a key is `n <node> <section>`."""
+
+
+def of_node(node: int, section: bytes, rest: bytes = b"") -> bytes:
+    return NODES + pack(node) + section + rest
+
+
+def section_of(key: bytes) -> bytes:
+    """Which part of a node a key holds. Empty for an orphan's mark."""
+    return key[9:10]

@@ -1,0 +1,143 @@
+"""Typed access to the nodes in one view, for the length of one request.
+
+A tree notes each node and entry that it reads or writes. Those `facts` are what a mount may
+cache, and the `touched` nodes are what other mounts must forget.
+"""
+
+from collections.abc import Callable, Iterator
+
+import msgspec
+
+from yfs.cypress import keys
+from yfs.cypress.extents import Extent, decode_extent, encode_extent
+from yfs.cypress.locks import Claim
+from yfs.cypress.nodes import Node, NodeType, decode_node, encode_node
+from yfs.errors import NoSuchNode, NotADirectory
+from yfs.ids import ROOT, format_id
+from yfs.store.view import View, WritableView, pack, prefix_end, unpack
+
+
+class Facts(msgspec.Struct, array_like=True):
+    nodes: dict[int, Node] = {}
+    entries: dict[int, dict[bytes, int]] = {}
+    """For each directory, the child that each name leads to, or 0 for none."""
+
+
+class Tree:
+    def __init__(self, view: View) -> None:
+        self._view = view
+        self.facts = Facts()
+
+    def find(self, node_id: int) -> Node | None:
+        node = self.facts.nodes.get(node_id)
+        if node is None and (stored := self._view.get(keys.of_node(node_id, keys.RECORD))):
+            node = self.facts.nodes[node_id] = decode_node(stored)
+        return node
+
+    def node(self, node_id: int) -> Node:
+        if node := self.find(node_id):
+            return node
+        raise NoSuchNode(f"node {format_id(node_id)} has been removed")
+
+    def directory(self, node_id: int) -> Node:
+        node = self.node(node_id)
+        if node.type is not NodeType.DIRECTORY:
+            raise NotADirectory(f"{node.label} is not a directory")
+        return node
+
+    def child(self, parent: int, name: bytes) -> Node | None:
+        self.directory(parent)
+        child = unpack(self._view.get(keys.of_node(parent, keys.ENTRY, name)) or b"")
+        self._note_entry(parent, name, child)
+        return self.node(child) if child else None
+
+    def children(self, parent: int, after: bytes = b"") -> Iterator[tuple[bytes, Node]]:
+        self.directory(parent)
+        for name, stored in self._section(parent, keys.ENTRY, after + b"\0"):
+            self._note_entry(parent, name, unpack(stored))
+            yield name, self.node(unpack(stored))
+
+    def ancestry(self, node_id: int) -> Iterator[Node]:
+        """Yield a node and the directories above it, up to the root or a removed one."""
+        node = self.find(node_id)
+        while node:
+            yield node
+            node = None if node.id == ROOT else self.find(node.parent)
+
+    def path(self, node_id: int) -> bytes:
+        names = [node.name for node in self.ancestry(node_id) if node.id != ROOT]
+        return b"//" + b"/".join(reversed(names))
+
+    def attribute(self, node_id: int, name: bytes) -> bytes | None:
+        return self._view.get(keys.of_node(node_id, keys.ATTRIBUTE, name))
+
+    def attributes(self, node_id: int) -> dict[bytes, bytes]:
+        return dict(self._section(node_id, keys.ATTRIBUTE))
+
+    def extents(self, node_id: int, start: int = 0) -> Iterator[Extent]:
+        """Yield the extents that end after `start`."""
+        for end, stored in self._section(node_id, keys.EXTENT, pack(start + 1)):
+            yield decode_extent(unpack(end), stored)
+
+    def _section(
+        self, node_id: int, section: bytes, start: bytes = b""
+    ) -> Iterator[tuple[bytes, bytes]]:
+        prefix = keys.of_node(node_id, section)
+        for key, stored in self._view.scan(prefix + start, prefix_end(prefix)):
+            yield key[keys.NODE_PREFIX_BYTES :], stored
+
+    def _note_entry(self, parent: int, name: bytes, child: int) -> None:
+        self.facts.entries.setdefault(parent, {})[name] = child
+
+
+class EditableTree(Tree):
+    """A tree that mutations are applied to. Whoever changes a node must first `lock` it."""
+
+    def __init__(
+        self,
+        view: WritableView,
+        now_ns: int,
+        lock: Callable[[Tree, int, Claim], None],
+        past: Callable[[int], Tree],
+    ) -> None:
+        super().__init__(view)
+        self._put = view.put
+        self._lock = lock
+        self.now_ns = now_ns
+        self.past = past
+        self.touched: set[int] = set()
+
+    def lock(self, node_id: int, claim: Claim) -> Node:
+        node = self.node(node_id)
+        self._lock(self, node_id, claim)
+        return node
+
+    def insert(self, node: Node) -> None:
+        self.facts.nodes[node.id] = node
+        self.touched.add(node.id)
+        self._put(keys.of_node(node.id, keys.RECORD), encode_node(node))
+
+    def update(self, node_id: int, **fields: object) -> None:
+        node = self.node(node_id)
+        fields.update(revision=node.revision + 1, changed_ns=self.now_ns)
+        self.insert(msgspec.structs.replace(node, **fields))
+
+    def put_entry(self, parent: int, name: bytes, child: int) -> None:
+        """Point a name to a child, or with 0 remove it."""
+        self._note_entry(parent, name, child)
+        self._put(keys.of_node(parent, keys.ENTRY, name), pack(child) if child else None)
+
+    def put_attribute(self, node_id: int, name: bytes, value: bytes | None) -> None:
+        self._put(keys.of_node(node_id, keys.ATTRIBUTE, name), value)
+
+    def put_row_set(self, node_id: int, row_set: int) -> None:
+        self._put(keys.of_node(node_id, keys.ROW_SET), pack(row_set))
+
+    def put_extent(self, node_id: int, extent: Extent) -> None:
+        self._put(keys.of_node(node_id, keys.EXTENT, pack(extent.end)), encode_extent(extent))
+
+    def drop_extent(self, node_id: int, extent: Extent) -> None:
+        self._put(keys.of_node(node_id, keys.EXTENT, pack(extent.end)), None)
+
+    def mark_orphan(self, node_id: int) -> None:
+        self._put(keys.ORPHANS + pack(node_id), pack(self.now_ns))
