@@ -1,0 +1,1 @@
+"""Talking to a master, by node id. `yfs.api` puts paths and tables on top."""
