@@ -1,0 +1,133 @@
+"""The cluster as the mount's tasks reach it: from the cache if it can, or else from a thread."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar
+
+import msgspec
+import trio
+from cachetools import LRUCache
+
+from yfs.client.connection import Connection
+from yfs.client.cypress import Cypress
+from yfs.cypress import mutations as m
+from yfs.cypress.namespace import MAX_NAME_BYTES
+from yfs.cypress.nodes import Node
+from yfs.errors import YfsError
+from yfs.master import protocol as p
+from yfs.master.leases import Recall
+from yfs.mount.cache import Cache
+from yfs.rpc.link import RoundTrips
+
+T = TypeVar("T")
+
+_DETAIL_CACHE_BYTES = 64 << 20
+_RENEWAL_RETRY_S = 0.5
+_log = logging.getLogger(__name__)
+
+
+async def in_thread(work: Callable[[], T]) -> T:
+    return await trio.to_thread.run_sync(work)
+
+
+class Cluster:
+    def __init__(self, connection: Connection, on_forget: Callable[[list[int]], None]) -> None:
+        self.connection = connection
+        self.cache = Cache(time.monotonic, on_forget)
+        # These need no lease of their own: they are good for one revision of their node.
+        self._windows: LRUCache[tuple[int, int], p.Window] = LRUCache(
+            _DETAIL_CACHE_BYTES, lambda window: 512 + sum(128 + len(e.data) for e in window.extents)
+        )
+        self._attributes: LRUCache[tuple[int, int], tuple[int, dict[bytes, bytes]]] = LRUCache(
+            _DETAIL_CACHE_BYTES, lambda held: 512 + sum(128 + len(v) for v in held[1].values())
+        )
+        token = trio.lowlevel.current_trio_token()
+
+        def observe(call: p.Call, answer: p.Answer | None) -> None:
+            # Queued ahead of the caller's own return to the loop, so the caller finds it cached.
+            with suppress(trio.RunFinishedError):
+                token.run_sync_soon(self.cache.answered, call, answer)
+
+        connection.observer = observe
+
+    def leased(self, transaction: int) -> Cypress:
+        """For a thread whose changes the kernel already knows of, since it asked for them."""
+        return Cypress(self.connection, p.Scope(transaction, is_leased=True))
+
+    def aside(self, transaction: int) -> Cypress:
+        """For a thread whose changes must be recalled from this mount, as another client's are."""
+        return Cypress(self.connection, p.Scope(transaction))
+
+    async def ask(self, transaction: int, request: p.Request[T]) -> T:
+        return await in_thread(lambda: self.leased(transaction).ask(request))
+
+    async def change(self, transaction: int, *mutations: m.Mutation) -> None:
+        await in_thread(lambda: self.leased(transaction).change(*mutations))
+
+    async def new_id(self) -> int:
+        return self.connection.spare_id() or await in_thread(self.connection.new_id)
+
+    async def node(self, transaction: int, node_id: int) -> Node:
+        cached = self.cache.node(transaction, node_id)
+        return cached or await self.ask(transaction, p.GetNode(node_id))
+
+    async def child(self, transaction: int, parent: int, name: bytes) -> Node | None:
+        child_id = self.cache.child_id(transaction, parent, name)
+        if child_id == 0 and len(name) <= MAX_NAME_BYTES:
+            return None
+        cached = self.cache.node(transaction, child_id) if child_id else None
+        return cached or await self.ask(transaction, p.Lookup(parent, name))
+
+    async def window(self, transaction: int, node_id: int, offset: int) -> p.Window:
+        """Return the extents at an offset, and some that follow."""
+        key = transaction, node_id
+        window, node = self._windows.get(key), self.cache.node(*key)
+        if not (window and node and window.node.revision == node.revision):
+            # From the front, since one window holds most files, in whatever order they are read.
+            window = self._windows[key] = await self.ask(transaction, p.ReadExtents(node_id))
+        if not window.covers(offset):
+            window = self._windows[key] = await self.ask(
+                transaction, p.ReadExtents(node_id, offset)
+            )
+        return window
+
+    async def attributes(self, transaction: int, node_id: int) -> dict[bytes, bytes]:
+        key = transaction, node_id
+        held, node = self._attributes.get(key), self.cache.node(*key)
+        if node and node.revision == 1:
+            return {}  # Setting one would have raised the revision.
+        if held and node and held[0] == node.revision:
+            return held[1]
+        node, attributes = await self.ask(transaction, p.GetAttributes(node_id))
+        with suppress(ValueError):  # They are more than the cache holds.
+            self._attributes[key] = node.revision, attributes
+        return attributes
+
+    async def keep_leases(self, task_status: trio.TaskStatus[None]) -> None:
+        """Renew the leases and carry out recalls, for ever. Started once the first is held."""
+        stream = RoundTrips(self.connection.link, p.RENEWALS)
+
+        def renew(generation: int, acknowledged: int) -> Recall:
+            renewal = p.Renewal(self.connection.session(), generation, acknowledged)
+            reply = stream.exchange(msgspec.msgpack.encode(renewal))
+            return msgspec.msgpack.decode(reply, type=Recall)
+
+        # A limiter of its own, so that blocked requests cannot keep it from a thread.
+        limiter = trio.CapacityLimiter(1)
+        is_started = False
+        while True:
+            asked_at, known = time.monotonic(), (self.cache.generation, self.cache.acknowledged)
+            try:
+                recall = await trio.to_thread.run_sync(
+                    renew, *known, abandon_on_cancel=True, limiter=limiter
+                )
+            except YfsError as error:
+                _log.info("cannot renew leases: %s", error)
+                await trio.sleep(_RENEWAL_RETRY_S)
+                continue
+            self.cache.renewed(recall, asked_at)
+            if not is_started:
+                task_status.started()
+                is_started = True
