@@ -1,0 +1,1 @@
+"""The `yfs` command, and the processes that it starts."""

@@ -1,0 +1,1 @@
+"""The `yfs` command. A handler imports what it uses when it runs, so each command starts fast."""
