@@ -10,9 +10,6 @@ from pathlib import Path
 from support import processes
 from support.shell import Shell
 
-_MARK = "CLUSTER_UNDER_TEST"
-"""Inherited by all that a cluster's commands start, which is how strays are found."""
-
 
 class Cluster:
     """Its home, its mounts and the test's local files are all under `root`.
@@ -32,7 +29,6 @@ class Cluster:
             "YFS_HOME": str(self.home),
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
             "LC_ALL": "C.UTF-8",
-            _MARK: str(self.root),
         }
         self.outside = Shell(self.root, inherited | ours | variables)
         self.sh = self.outside.at(self.mount_point)
@@ -72,8 +68,8 @@ class Cluster:
         return pid
 
     def processes(self):
-        """Return, by pid, the command line of all that still runs of what was started here."""
-        return processes.with_variable(_MARK, self.root)
+        """Return, by pid, the command line of each process of this home: jobs and scripts too."""
+        return processes.with_variable("YFS_HOME", self.home)
 
     def kill(self, *pids):
         """`kill -9`, and wait until they have gone."""

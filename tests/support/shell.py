@@ -11,6 +11,9 @@ from typing import NamedTuple
 
 from support.processes import PATIENCE_S
 
+# A test run that was started in the background ignores Ctrl-C, and would pass that on.
+_BASH = ["env", "--default-signal=INT", "bash", "-eo", "pipefail", "-c"]
+
 
 class Outcome(NamedTuple):
     status: int
@@ -91,7 +94,7 @@ class Shell:
             # Bash enters the directory, so that a stuck mount cannot stop Popen from returning.
             program = f'cd "$0"; {script}'
             process = subprocess.Popen(
-                ["bash", "-eo", "pipefail", "-c", program, self.directory, *map(str, arguments)],
+                [*_BASH, program, self.directory, *map(str, arguments)],
                 stdin=subprocess.DEVNULL,
                 stdout=stdout,
                 stderr=stderr,
