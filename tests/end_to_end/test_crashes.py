@@ -1,6 +1,5 @@
 """Processes are killed and paused at bad moments; what was acknowledged must stay."""
 
-import errno
 import os
 import signal
 import threading
@@ -14,7 +13,7 @@ from support.processes import wait_until
 
 import kv
 import yfs
-from yfs.errors import YfsError
+from yfs.errors import OutcomeUnknown, YfsError
 
 TRANSACTIONS = """
     for n in $(seq 100000); do
@@ -213,11 +212,23 @@ def test_a_stopped_server_gives_errors_rather_than_hangs_and_then_all_works(new_
         wait_until(lambda: (mount / "stream").exists(), "dd starts")
         with paused(server):
             outcome = writing.wait()
-            with pytest.raises(OSError, match="made") as failure:
-                (mount / "made").mkdir()
+            # Several deadlines, for a slow machine, yet short of gRPC's own 20 s to connect.
+            making = new_cluster.outside.run("timeout -s KILL 12 mkdir mount/made")
             assert "stopped answering" in new_cluster.outside.refused("YFS_DEADLINE=1 yfs list //")
     assert outcome.status == 1
     assert "dd: " in outcome.stderr
-    assert failure.value.errno in (errno.EIO, errno.ETIMEDOUT)
     assert sh("echo again > after; cat before after") == "kept\nagain\n"
     new_cluster.outside("yfs unmount mount")
+    assert "Input/output error" in making.stderr, "mkdir waited far past the deadline"
+
+
+def test_a_large_write_to_a_stopped_server_fails_rather_than_hangs(own_cluster, monkeypatch):
+    monkeypatch.setenv("YFS_DEADLINE", "1")
+    (server,) = own_cluster.pids("master")
+    with own_cluster.connect(kv) as client, ThreadPoolExecutor() as pool:
+        table = client.create("//t")
+        table.put("small", "v")
+        with paused(server):
+            # More than the sockets hold, so that it is the sending that blocks.
+            putting = pool.submit(table.write, [(key, bytes(16 << 20)) for key in "ab"])
+            assert isinstance(putting.exception(timeout=12), OutcomeUnknown)

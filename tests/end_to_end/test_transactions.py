@@ -173,8 +173,8 @@ def test_commands_join_the_transaction_in_yfs_txn(sh):
 
 def test_an_aborted_or_idle_transaction_leaves_nothing(sh):
     sh("export YFS_TXN=$(yfs txn begin); yfs create file $HERE/aborted; yfs txn abort")
-    idle = sh("export YFS_TXN=$(yfs txn begin --timeout 3); yfs create file idle; echo $YFS_TXN")
-    wait_until(lambda: idle.strip() not in sh("yfs txn list"), "it times out")
+    idle = sh("id=$(yfs txn begin --timeout 3); touch .txn/$id/idle; echo -n $id")
+    wait_until(lambda: idle not in sh("yfs txn list"), "it times out")
     assert sh("ls; touch aborted idle") == ""
 
 
