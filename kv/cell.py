@@ -5,17 +5,16 @@ served under its old name. That happens before the cell takes its turn at the st
 store waits for the other.
 """
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Container, Iterator
 from typing import Protocol
 
 from kv import kv_pb2 as pb
 from kv import rows
-from kv.names import BY_ROW_SET, KIND
-from yfs.client.cypress import missing
-from yfs.cypress import paths
+from kv.names import KIND, parse_name
+from yfs.cypress.access import ROOT_USER, Permission
 from yfs.cypress.ledger import Garbage
 from yfs.errors import InvalidRequest, NotFound, TooLarge, Unavailable, YfsError, to_failure
-from yfs.ids import parse_id
 from yfs.master import protocol as p
 from yfs.store.pins import Pins
 from yfs.store.receipts import Receipt, ReceiptSweeper
@@ -29,9 +28,11 @@ _MAX_CLIENT_BYTES = 64
 _MAX_LOOKUP_BYTES = 240 << 20
 _BATCH_RESULT_BYTES = 64 << 20
 
+_RowSets = dict[tuple[str, Permission], int | YfsError]
+
 
 class Catalog(Protocol):
-    def ask(self, request: p.Request[p.Result]) -> p.Result: ...
+    def ask(self, user: str, scope: p.Scope, request: p.Request[p.Result]) -> p.Result: ...
 
 
 class Cell:
@@ -40,23 +41,26 @@ class Cell:
         self._catalog = catalog
         self._pins = Pins(store, RETENTION_S)
         self._receipts = ReceiptSweeper(store)
+        self._drained: deque[int] = deque(maxlen=1024)
+        """A write that found its table just before the drain must not refill it."""
 
-    def answer(self, batch: pb.Batch) -> pb.BatchResult:
+    def answer(self, user: str, batch: pb.Batch) -> pb.BatchResult:
         if len(batch.id.client) > _MAX_CLIENT_BYTES:
             raise InvalidRequest(f"a client id is at most {_MAX_CLIENT_BYTES} bytes")
-        row_sets: dict[str, int | YfsError] = {}
+        row_sets: _RowSets = {}
         for call in batch.calls:
-            if (table := _table_of(call)) not in row_sets:
+            if (use := _use_of(call)) not in row_sets:
                 try:
-                    row_sets[table] = self._row_set(table)
+                    row_sets[use] = self._row_set(user, *use)
                 except YfsError as error:
-                    row_sets[table] = error
-        return self._store.run(_Turn(self._store, batch, row_sets).run)
+                    row_sets[use] = error
+        return self._store.run(_Turn(self._store, user, batch, row_sets, self._drained).run)
 
-    def scan(self, request: pb.ScanRequest) -> Iterator[pb.ScanResponse]:
+    def scan(self, user: str, request: pb.ScanRequest) -> Iterator[pb.ScanResponse]:
         stop = request.stop if request.HasField("stop") else None
         limit = request.limit if request.HasField("limit") else None
-        bounds = rows.key_range(self._row_set(request.table), request.prefix, request.start, stop)
+        row_set = self._row_set(user, request.table, Permission.READ)
+        bounds = rows.key_range(row_set, request.prefix, request.start, stop)
         with self._pins.pin(request.timestamp) as snapshot:
             for page in snapshot.pages(*bounds, limit):
                 yield pb.ScanResponse(
@@ -70,25 +74,25 @@ class Cell:
         store = self._store
         store.run(lambda: self._receipts.step(64))
         has_more = store.run(lambda: store.versions.trim(self._pins.horizon(), _STEP_KEYS))
-        removed = self._catalog.ask(p.Collect(Garbage.ROW_SET, []))
+        removed = self._collect([])
+        if removed and removed[0] not in self._drained:
+            store.run(lambda: self._drained.append(removed[0]))
         if removed and not store.run(lambda: rows.drain(store.versions, removed[0], _STEP_KEYS)):
-            self._catalog.ask(p.Collect(Garbage.ROW_SET, removed[:1]))
+            self._collect(removed[:1])
         return has_more or bool(removed)
 
     def check(self) -> Iterator[str]:
         with self._pins.pin() as snapshot:
             yield from rows.check(snapshot)
 
-    def _row_set(self, table: str) -> int:
-        if table.startswith(BY_ROW_SET):
-            row_set = parse_id(table.removeprefix(BY_ROW_SET))
-            if not self._catalog.ask(p.IsAlive(row_set)):
-                raise NotFound("the table has been removed")
-            return row_set
-        path = paths.parse(table)
-        node = self._catalog.ask(p.Resolve(path.names, follow_last=True)).node
-        if node is None:
-            raise missing(path)
+    def _collect(self, done: list[int]) -> list[int]:
+        return self._catalog.ask(ROOT_USER, p.Scope(), p.Collect(Garbage.ROW_SET, done))
+
+    def _row_set(self, user: str, table: str, permission: Permission) -> int:
+        scope, path = parse_name(table)
+        if scope.commit and permission is Permission.WRITE:
+            raise InvalidRequest("a snapshot cannot be changed")
+        node = self._catalog.ask(user, scope, p.Access(path.node, permission))
         if node.kind != KIND or path.attribute is not None:
             raise InvalidRequest(f"{path} is not a dynamic table; `yfs kv create` makes one")
         return node.row_set
@@ -97,10 +101,14 @@ class Cell:
 class _Turn:
     """One batch's turn at the store."""
 
-    def __init__(self, store: Store, batch: pb.Batch, row_sets: dict[str, int | YfsError]) -> None:
+    def __init__(
+        self, store: Store, user: str, batch: pb.Batch, row_sets: _RowSets, drained: Container[int]
+    ) -> None:
         self._store = store
+        self._user = user
         self._batch = batch
         self._row_sets = row_sets
+        self._drained = drained
         self._receipt: Receipt | None = None
         self._result_bytes = 0
 
@@ -123,14 +131,12 @@ class _Turn:
         return answer
 
     def _write(self, request: pb.WriteRequest) -> None:
-        request_id = self._batch.id
-        self._receipt = self._receipt or Receipt(
-            self._store, request_id.client, request_id.sequence
-        )
+        client = self._user.encode() + b"\0" + self._batch.id.client
+        self._receipt = self._receipt or Receipt(self._store, client, self._batch.id.sequence)
         self._receipt.apply(
             lambda: rows.write(
                 self._store.versions,
-                self._row_set(request.table),
+                self._row_set(request.table, Permission.WRITE),
                 request.keys,
                 request.values,
                 request.deletes,
@@ -156,12 +162,16 @@ class _Turn:
         response.row_count, response.text_bytes, response.modified = figures
         response.timestamp = self._store.versions.cut()
 
-    def _row_set(self, table: str) -> int:
-        found = self._row_sets[table]
+    def _row_set(self, table: str, permission: Permission = Permission.READ) -> int:
+        found = self._row_sets[table, permission]
         if isinstance(found, YfsError):
             raise found
+        if permission is Permission.WRITE and found in self._drained:
+            raise NotFound("the table has been removed")
         return found
 
 
-def _table_of(call: pb.Call) -> str:
-    return call.lookup.table or call.write.table or call.describe.table
+def _use_of(call: pb.Call) -> tuple[str, Permission]:
+    if call.HasField("write"):
+        return call.write.table, Permission.WRITE
+    return call.lookup.table or call.describe.table, Permission.READ

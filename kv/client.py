@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Self
 
 from kv import kv_pb2 as pb
-from kv.names import KIND, SCHEMA, row_set_name
+from kv.names import KIND, SCHEMA, scoped_name
 from kv.stub import Stub
 from yfs.api.client import Client as CypressClient
 from yfs.client.locate import PathLike
 from yfs.cypress.nodes import NodeType
-from yfs.errors import InvalidRequest, NotPermitted
+from yfs.errors import InvalidRequest
 
 Data = bytes | str
 """A key or a value. Text stands for its UTF-8."""
@@ -34,12 +34,7 @@ class Client:
     def table(self, path: PathLike) -> "Table":
         """Return a handle on whichever table is at this path when a call is made."""
         cypress, where = self._cypress_client.locate(path)
-        if not cypress.scope.transaction:
-            return Table(self._stub, str(where))
-        # The service knows only the names that are committed.
-        if not (row_set := cypress.node_at(where).row_set):
-            raise InvalidRequest(f"{where} is not a dynamic table")
-        return Table(self._stub, row_set_name(row_set), is_in_transaction=True)
+        return Table(self._stub, scoped_name(cypress.scope, where))
 
     def close(self) -> None:
         self._stub.close()
@@ -55,10 +50,9 @@ class Client:
 class Table:
     """Each call is atomic. A write is durable when it returns, and applies once if resent."""
 
-    def __init__(self, stub: Stub, name: str, *, is_in_transaction: bool = False) -> None:
+    def __init__(self, stub: Stub, name: str) -> None:
         self._stub = stub
         self._name = name
-        self._is_in_transaction = is_in_transaction
 
     def get(self, key: Data) -> bytes | None:
         return self.get_many([key])[0]
@@ -83,7 +77,6 @@ class Table:
         deletes: Iterable[Data] = (),
     ) -> None:
         """Apply the deletes and then the puts, all or none."""
-        self.require_writable()
         pairs = list(puts.items() if isinstance(puts, Mapping) else puts)
         request = pb.WriteRequest(
             table=self._name,
@@ -130,13 +123,6 @@ class Table:
     def describe(self) -> pb.DescribeResponse:
         """Return the table's `row_count` and `text_bytes`, without reading its rows."""
         return self._stub.call(pb.Call(describe=pb.DescribeRequest(table=self._name))).describe
-
-    def require_writable(self) -> None:
-        if self._is_in_transaction:
-            raise NotPermitted(
-                "a dynamic table's rows cannot be written inside a Cypress transaction, "
-                "which could not take them back"
-            )
 
 
 def _bytes(data: Data) -> bytes:

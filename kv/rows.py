@@ -59,6 +59,8 @@ def write(
 ) -> None:
     if len(keys) != len(values):
         raise InvalidRequest(f"there are {len(keys)} keys but {len(values)} values")
+    if not (keys or deletes):
+        return
     rows = _rows(row_set)
     row_count, text_bytes, _ = figures(versions, row_set)
     changes: list[tuple[bytes, bytes | None]] = [(key, None) for key in deletes]

@@ -35,7 +35,7 @@ class KvService:
             f"{SERVICE}/Delete": server.unary(self._delete),
             f"{SERVICE}/Lookup": server.unary(self._lookup),
             f"{SERVICE}/Write": server.unary(
-                lambda data: self._write(_parse(pb.WriteRequest, data))
+                lambda user, data: self._write(user, _parse(pb.WriteRequest, data))
             ),
             f"{SERVICE}/Describe": server.unary(self._describe),
             f"{SERVICE}/Scan": server.streaming(self._scan),
@@ -46,41 +46,45 @@ class KvService:
         self._periodic.stop()
         self._store.close()
 
-    def _get(self, data: bytes) -> bytes:
+    def _get(self, user: str, data: bytes) -> bytes:
         request = _parse(pb.GetRequest, data)
         lookup = pb.LookupRequest(table=request.table, keys=[request.key])
-        found = self._one(pb.Call(lookup=lookup)).lookup
+        found = self._one(user, pb.Call(lookup=lookup)).lookup
         return pb.GetResponse(value=found.values[0] if found.found[0] else None).SerializeToString()
 
-    def _put(self, data: bytes) -> bytes:
+    def _put(self, user: str, data: bytes) -> bytes:
         put = _parse(pb.PutRequest, data)
         return self._write(
-            pb.WriteRequest(table=put.table, keys=[put.key], values=[put.value], id=put.id)
+            user, pb.WriteRequest(table=put.table, keys=[put.key], values=[put.value], id=put.id)
         )
 
-    def _delete(self, data: bytes) -> bytes:
+    def _delete(self, user: str, data: bytes) -> bytes:
         delete = _parse(pb.DeleteRequest, data)
-        return self._write(pb.WriteRequest(table=delete.table, deletes=[delete.key], id=delete.id))
+        return self._write(
+            user, pb.WriteRequest(table=delete.table, deletes=[delete.key], id=delete.id)
+        )
 
-    def _write(self, request: pb.WriteRequest) -> bytes:
-        return self._one(pb.Call(write=request), request.id).write.SerializeToString()
+    def _write(self, user: str, request: pb.WriteRequest) -> bytes:
+        return self._one(user, pb.Call(write=request), request.id).write.SerializeToString()
 
-    def _lookup(self, data: bytes) -> bytes:
-        return self._one(pb.Call(lookup=_parse(pb.LookupRequest, data))).lookup.SerializeToString()
+    def _lookup(self, user: str, data: bytes) -> bytes:
+        return self._one(
+            user, pb.Call(lookup=_parse(pb.LookupRequest, data))
+        ).lookup.SerializeToString()
 
-    def _describe(self, data: bytes) -> bytes:
+    def _describe(self, user: str, data: bytes) -> bytes:
         call = pb.Call(describe=_parse(pb.DescribeRequest, data))
-        return self._one(call).describe.SerializeToString()
+        return self._one(user, call).describe.SerializeToString()
 
-    def _scan(self, data: bytes) -> Iterator[bytes]:
-        for response in self.cell.scan(_parse(pb.ScanRequest, data)):
+    def _scan(self, user: str, data: bytes) -> Iterator[bytes]:
+        for response in self.cell.scan(user, _parse(pb.ScanRequest, data)):
             yield response.SerializeToString()
 
-    def _pipeline(self, data: bytes) -> bytes:
-        return self.cell.answer(_parse(pb.Batch, data)).SerializeToString()
+    def _pipeline(self, user: str, data: bytes) -> bytes:
+        return self.cell.answer(user, _parse(pb.Batch, data)).SerializeToString()
 
-    def _one(self, call: pb.Call, request_id: pb.RequestId | None = None) -> pb.Result:
-        (result,) = self.cell.answer(pb.Batch(calls=[call], id=request_id)).results
+    def _one(self, user: str, call: pb.Call, request_id: pb.RequestId | None = None) -> pb.Result:
+        (result,) = self.cell.answer(user, pb.Batch(calls=[call], id=request_id)).results
         if result.HasField("error"):
             raise from_failure((result.error.kind, result.error.message))
         return result

@@ -10,14 +10,15 @@ import pyarrow as pa
 
 from kv import kv_pb2 as pb
 from kv.client import Table
-from kv.names import SCHEMA, row_set_name
+from kv.names import SCHEMA, scoped_name
 from kv.rows import MAX_KEY_BYTES, MAX_VALUE_BYTES
 from kv.stub import Stub
 from yfs.client.connection import Connection
 from yfs.client.cypress import Cypress
 from yfs.cypress.nodes import Node
+from yfs.cypress.paths import Path
 from yfs.errors import InvalidRow, NotPermitted
-from yfs.tables.kinds import Part, Summary
+from yfs.tables.kinds import Part, Range, Summary, sliced
 from yfs.tables.schema import parse_schema
 
 _WRITE_BYTES = 4 << 20
@@ -42,7 +43,7 @@ class DynamicKind:
 
     def writer(self, cypress: Cypress, node: Node, *, replace: bool) -> "DynamicWriter":
         table = self._table(cypress, node)
-        table.require_writable()
+        table.write()  # Nothing, so that a refusal comes now.
         if replace and table.describe().row_count:
             raise NotPermitted(f"{node.label} is a dynamic table with rows; append to upsert")
         return DynamicWriter(table)
@@ -52,8 +53,7 @@ class DynamicKind:
         if (stub := self._stubs.get(connection)) is None:
             stub = self._stubs[connection] = Stub(connection.link)
             finalize(connection, stub.close)
-        is_in_transaction = bool(cypress.scope.transaction)
-        return Table(stub, row_set_name(node.row_set), is_in_transaction=is_in_transaction)
+        return Table(stub, scoped_name(cypress.scope, Path((), start=node.id)))
 
 
 class DynamicSnapshot:
@@ -65,6 +65,13 @@ class DynamicSnapshot:
 
     def seek(self, offset: int) -> tuple[int, Iterator[pa.RecordBatch]]:
         return 0, as_batches(self._pages())
+
+    def between(self, wanted: Range) -> Iterator[pa.RecordBatch]:
+        lower, upper = wanted
+        if not isinstance(lower, int) and not isinstance(upper, int):
+            return as_batches(self._pages(lower or b"", upper))
+        start, stop = wanted.indexes(self.summary.row_count, "one end is an index")
+        return sliced(as_batches(self._pages()), start, stop - start)
 
     def split(self, count: int) -> list[Part]:
         rows, size_bytes, _ = self.summary
@@ -82,9 +89,10 @@ class DynamicSnapshot:
             )
         ]
 
-    def _pages(self) -> Iterable[pb.ScanResponse]:
-        # A store that nobody has written has no timestamp to go back to.
-        return self._table.pages(timestamp=self._timestamp) if self.summary.row_count else ()
+    def _pages(self, start: bytes = b"", stop: bytes | None = None) -> Iterable[pb.ScanResponse]:
+        if not self.summary.row_count:
+            return ()  # A store that nobody has written has no timestamp to go back to.
+        return self._table.pages(start=start, stop=stop, timestamp=self._timestamp)
 
 
 class DynamicWriter:

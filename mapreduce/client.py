@@ -86,6 +86,7 @@ class Client:
             list(options.get("ok_exits", ())),
             _read_files(options.get("files", ())),
             _environment(options.get("environment", {})),
+            self._cypress_client.cypress.scope.prerequisites,
         )
         self._follow(spec, options.get("on_progress"))
 
@@ -107,7 +108,7 @@ class Client:
 
     def _place(self, path: PathLike) -> Place:
         cypress, where = self._cypress_client.locate(path)
-        return Place(cypress.scope.transaction, where.names)
+        return Place(cypress.scope.transaction, where)
 
 
 def _command(text: str | None) -> bytes | None:

@@ -8,6 +8,7 @@ operation later joins to the others without copying.
 import os
 import re
 import shutil
+import signal
 from collections.abc import Iterator
 from typing import BinaryIO
 
@@ -16,7 +17,7 @@ from mapreduce.inputs import read_slice
 from mapreduce.orders import Failed, Order, Outcome, Slice, Succeeded, ToCypress
 from yfs.client.connection import Connection
 from yfs.client.cypress import Cypress
-from yfs.client.files import CHUNK_BYTES, Upload
+from yfs.client.files import Upload
 from yfs.cypress import mutations as m
 from yfs.cypress.nodes import STATIC, NodeType
 from yfs.disk import Bytes, sync_directory
@@ -28,6 +29,7 @@ from yfs.tables.schema import parse_schema
 
 # Nothing can be made under this, whereas an empty `$YFS_ROOT/x` would be a file in the host's root.
 _NO_ROOT = b"/dev/null/YFS_ROOT-needs-FUSE"
+_READ_BYTES = 1 << 20
 _GREP = re.compile(rb"\b[efz]?grep\b")
 
 
@@ -79,7 +81,7 @@ class _Attempt:
                 status = command.wait()
         finally:
             self.stderr = command.stderr() if command else b""
-        if status not in (0, shell.STOPPED_EARLY, *self._order.ok_exits):
+        if status not in (0, *self._order.ok_exits):
             return Failed(f"it exited with status {status}{_hint(text, status)}", self.stderr)
         if self._order.root:
             sync_directory(self._order.root)  # Whatever the mount still holds of the job's writes.
@@ -103,8 +105,8 @@ class _Attempt:
         if output.schema is None:
             node = cypress.new_node(NodeType.FILE, 0, b"")
             with Upload(cypress) as upload:
-                extents = upload.store_stream(iter(lambda: source.read(CHUNK_BYTES), b""))
-                upload.attach(m.Create(node), m.Write(node.id, extents))
+                shutil.copyfileobj(source, upload, _READ_BYTES)
+                upload.attach(m.Create(node), m.Write(node.id, upload.finish()))
         else:
             node = cypress.new_node(NodeType.TABLE, 0, b"", kind=STATIC)
             format = transfer.RAW if output.is_raw else transfer.TEXT
@@ -116,6 +118,8 @@ class _Attempt:
 def _hint(command: bytes, status: int) -> str:
     if status == 1 and _GREP.search(command):
         return "; grep exits 1 when nothing matches, and --ok-exit 1 accepts that"
+    if status == 128 + signal.SIGPIPE:
+        return "; a command such as head stopped reading, and --ok-exit 141 accepts that"
     if status == 127:
         return "; jobs start in an empty directory, and --file SCRIPT puts a script there"
     return ""

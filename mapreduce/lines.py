@@ -15,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
 
 from yfs.disk import Bytes
 
@@ -169,11 +170,14 @@ class Lines:
         return np.where(tabs < 0, np.diff(self._offsets()) - 1, tabs)
 
     def _key_hashes(self) -> _Words:
-        """Hash each key's length, its first `_HASHED_WORDS` words, and its last."""
+        """Hash the keys a word at a time, all together. The few long ones go one by one."""
         words, starts, lengths = self._words(), self._offsets()[:-1], self._key_lengths()
         tails = np.maximum(lengths - 8, 0)
         hashes = _mixed(lengths.astype(np.uint64), _words_at(words, starts + tails, lengths))
-        rows = np.arange(len(self))
+        is_long, data = lengths > 8 * _HASHED_WORDS, self._data()
+        spans = zip(starts[is_long].tolist(), lengths[is_long].tolist(), strict=True)
+        hashes[is_long] = [xxh3_64_intdigest(data[start : start + n]) for start, n in spans]
+        rows = np.flatnonzero(~is_long)
         for skip in range(0, 8 * _HASHED_WORDS, 8):
             rows = rows[tails[rows] > skip]
             hashes[rows] = _mixed(hashes[rows], words[starts[rows] + skip])

@@ -85,7 +85,10 @@ class Operation:
             held.callback(shutil.rmtree, self._directory, ignore_errors=True)
             self._write_files()
             sources = open_sources(site.cypress, spec, held)
-            with site.cypress.within(spec.destination.transaction).transaction(title) as cypress:
+            outside = site.cypress.rescoped(
+                transaction=spec.destination.transaction, prerequisites=spec.prerequisites
+            )
+            with outside.transaction(title) as cypress:
                 destination = Destination(cypress, spec.destination, spec.schema, spec.overwrite)
                 outputs = self._compute(
                     cypress, sources, ToCypress(destination.schema, spec.is_raw)

@@ -41,7 +41,7 @@ def _leaves(snapshot: Cypress, path: Path, skip: int) -> Iterator[Node]:
         path, node = stack.pop()
         if node.type is NodeType.DIRECTORY:
             entries = [(name, n) for name, n in snapshot.entries(node.id) if n.id != skip]
-            stack += [(Path((*path.names, name)), child) for name, child in reversed(entries)]
+            stack += [(path.child(name), child) for name, child in reversed(entries)]
             continue
         node = snapshot.node_at(path) if node.target else node
         if node.type not in (NodeType.FILE, NodeType.TABLE):
@@ -87,7 +87,8 @@ class Destination:
             node = self._new_node()
             emptying = chain(removal, [m.Create(node)])
         joins = [m.Concatenate(node.id, part) for part in parts]
-        subtrees.apply_atomically(cypress, chain(emptying, joins), "publish the output")
+        with subtrees.atomically(cypress, "publish the output") as changes:
+            changes.add(chain(emptying, joins))
 
     def _new_node(self) -> Node:
         if self.schema is None:

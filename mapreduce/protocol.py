@@ -11,11 +11,7 @@ MAX_FILES_BYTES = 64 << 20
 
 class Place(msgspec.Struct):
     transaction: int
-    names: tuple[bytes, ...]
-
-    @property
-    def path(self) -> Path:
-        return Path(self.names)
+    path: Path
 
 
 class JobFile(msgspec.Struct):
@@ -40,6 +36,7 @@ class Spec(msgspec.Struct):
     ok_exits: list[int]
     files: list[JobFile]
     environment: dict[bytes, bytes]
+    prerequisites: tuple[int, ...]
 
 
 class Progress(msgspec.Struct):

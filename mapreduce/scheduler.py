@@ -90,7 +90,7 @@ class Scheduler:
         match event:
             case StageSubmitted(operation, jobs):
                 assert jobs > 0
-                self._stages[operation] = _Stage(deque(range(jobs)))
+                self._stages = {operation: _Stage(deque(range(jobs))), **self._stages}
             case JobSucceeded(operation, job):
                 stage = self._stages[operation]
                 stage.running.remove(job)
@@ -117,7 +117,8 @@ class Scheduler:
             if not ready:
                 break
             operation = min(ready, key=lambda each: len(self._stages[each].running))
-            stage = self._stages[operation]
+            # To the back, so that stages with equally many running take turns.
+            stage = self._stages[operation] = self._stages.pop(operation)
             stage.running.add(job := stage.waiting.popleft())
             launches.append(Launch(operation, job))
         return launches

@@ -14,7 +14,8 @@ from mapreduce.executor import LocalExecutor
 from mapreduce.operation import Operation, Site
 from yfs.client.connection import Connection
 from yfs.client.cypress import Cypress
-from yfs.errors import OperationFailed, Unavailable
+from yfs.cypress.access import ROOT_USER
+from yfs.errors import OperationFailed, PermissionDenied, Unavailable
 from yfs.home import Home
 from yfs.rpc import server
 
@@ -61,7 +62,11 @@ class SchedulerService:
         self._drivers.shutdown()
         self._executor.close()
 
-    def _run(self, data: bytes) -> Iterator[bytes]:
+    def _run(self, user: str, data: bytes) -> Iterator[bytes]:
+        if user != ROOT_USER:
+            raise PermissionDenied(
+                f"only root may run jobs, not {user!r}: they run as the cluster's own account"
+            )
         spec = msgspec.msgpack.decode(data, type=protocol.Spec)
         if not (site := self._site):
             raise Unavailable("the scheduler is not running")

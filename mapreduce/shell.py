@@ -1,37 +1,53 @@
-"""Runs a job's command, and leaves nothing of it behind.
-
-The command joins the process group of a guard, which kills that group when its stdin closes. So
-all the job's processes end with the job, and also if the worker itself is killed.
-"""
+"""Runs a job's command, and leaves nothing of it behind."""
 
 import fcntl
 import os
+import re
+import select
 import signal
 import subprocess
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import IO, BinaryIO, cast
 
-_GUARD = ["sh", "-c", "trap '' INT TERM HUP; read _; kill -s KILL 0"]
+_GUARD = ["sh", "-c", "trap '' INT QUIT TERM HUP TSTP; read _; kill -s KILL 0"]
 _PIPE_BYTES = 1 << 20
 _STDERR_END_BYTES = 8 << 10
 _STDERR_WAIT_S = 1.0
-STOPPED_EARLY = 128 + signal.SIGPIPE
-"""The status of a pipeline whose later command, such as `head`, had read enough."""
+_IDLE_SAMPLES = 20
+_SAMPLE_INTERVAL_S = 0.05
+
+# When `head` has read enough, SIGPIPE ends the commands before it, and pipefail reports 141. That
+# is a success, provided that no other command failed and the 141 cut nothing else short.
+_FORGIVE_EARLY_STOP = (
+    b'trap \'set -- $? "${PIPESTATUS[@]}"; if [[ $1 = 141 && ${!#} = 0 && $- != *e* ]]; then '
+    b"for s; do [[ $s = 0 || $s = 141 ]] || exit $s; done; exit 0; fi' EXIT; "
+)
+_PIPE_THEN_AND = re.compile(rb"\|.*&&", re.DOTALL)
+
+
+@contextmanager
+def process_group() -> Iterator[int]:
+    """Yield a group whose processes all end with the block, even if this process is killed."""
+    with subprocess.Popen(_GUARD, stdin=subprocess.PIPE, process_group=0) as guard:
+        try:
+            yield guard.pid
+        finally:
+            os.killpg(guard.pid, signal.SIGKILL)
 
 
 class Command:
-    def __init__(self, process: "subprocess.Popen[bytes]") -> None:
-        assert process.stdout and process.stderr  # noqa: PT018
+    def __init__(self, process: "subprocess.Popen[bytes]", group: int) -> None:
         self._process = process
+        self._group = group
         self._head = self._tail = b""
         self._dropped_bytes = 0
-        self._stderr_reader = threading.Thread(
-            target=self._read_stderr, args=[process.stderr], daemon=True
-        )
-        self._stderr_reader.start()
+        self._is_over = threading.Event()
         self.stdout = cast(BinaryIO, process.stdout)
+        self._stderr_reader = _started(self._read_stderr, process.stderr)
+        self._straggler_watch = _started(self._end_stragglers)
         with suppress(OSError, AttributeError):  # Only a speed-up, and only on Linux.
             fcntl.fcntl(self.stdout, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
 
@@ -46,6 +62,12 @@ class Command:
         gap = b"\n[... %d bytes left out ...]\n" % self._dropped_bytes
         return self._head + (gap if self._dropped_bytes else b"") + self._tail
 
+    def stop(self) -> None:
+        self._is_over.set()
+        self._process.kill()
+        self._straggler_watch.join()
+        self.stdout.close()
+
     def _read_stderr(self, stderr: IO[bytes]) -> None:
         with stderr:
             self._head = stderr.read(_STDERR_END_BYTES)
@@ -54,26 +76,54 @@ class Command:
                 self._tail = both[-_STDERR_END_BYTES:]
                 self._dropped_bytes += len(both) - len(self._tail)
 
+    def _end_stragglers(self) -> None:
+        """What outlives the shell may still be writing, as in `> >(sort)`, or may be a daemon.
+
+        It is killed once it has done nothing for a second, with nothing of its own left unread.
+        """
+        self._process.wait()
+        idle_samples = 0
+        while idle_samples < _IDLE_SAMPLES:
+            if self._is_over.wait(_SAMPLE_INTERVAL_S):
+                return
+            has_unread, _, _ = select.select([self.stdout], [], [], 0)
+            idle_samples = 0 if has_unread or _is_busy(self._group) else idle_samples + 1
+        os.killpg(self._group, signal.SIGKILL)
+
 
 @contextmanager
 def running(
     command: bytes, stdin: BinaryIO, directory: bytes, environment: Mapping[bytes, bytes]
 ) -> Iterator[Command]:
-    with subprocess.Popen(_GUARD, stdin=subprocess.PIPE, process_group=0) as guard:
+    script = command if _PIPE_THEN_AND.search(command) else _FORGIVE_EARLY_STOP + command
+    with process_group() as group:
         process = subprocess.Popen(
-            [b"bash", b"-o", b"pipefail", b"-c", command],
+            [b"bash", b"-o", b"pipefail", b"-c", script],
             stdin=stdin,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             cwd=directory,
             env=environment,
-            process_group=guard.pid,
+            process_group=group,
         )
-        started = Command(process)
+        started = Command(process, group)
         try:
             yield started
         finally:
-            os.killpg(guard.pid, signal.SIGKILL)
-            process.kill()  # In case it has left the group.
-            process.wait()
-            started.stdout.close()
+            started.stop()
+
+
+def _started(target: Callable[..., None], *arguments: object) -> threading.Thread:
+    thread = threading.Thread(target=target, args=arguments, daemon=True)
+    thread.start()
+    return thread
+
+
+def _is_busy(group: int) -> bool:
+    """Is any process of the group running, or waiting for a disk?"""
+    for file in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError):
+            state, _, its_group, *_ = file.read_bytes().rpartition(b")")[2].split()
+            if int(its_group) == group and state in (b"R", b"D"):
+                return True
+    return False

@@ -14,6 +14,7 @@ import msgspec
 from mapreduce import jobs
 from mapreduce.orders import Order
 from yfs.client.connection import Connection
+from yfs.errors import YfsError
 from yfs.master.sessions import Process
 from yfs.rpc.link import Link
 
@@ -21,7 +22,10 @@ from yfs.rpc.link import Link
 def main() -> None:
     threading.Thread(target=_exit_with_scheduler, daemon=True).start()
     pipe = Pipe(int(sys.argv[1]))
-    connection = Connection(Link(), Process.this(["worker"]))
+    try:
+        connection = Connection(Link(), Process.this(["worker"]))
+    except YfsError as error:
+        sys.exit(f"a worker could not start: {error}")
     while True:
         try:
             order = msgspec.msgpack.decode(pipe.recv_bytes(), type=Order)

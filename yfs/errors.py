@@ -71,8 +71,30 @@ class NotPermitted(YfsError):
     """This kind of node does not allow the request."""
 
 
+class ReadOnly(NotPermitted):
+    """The node is in a snapshot."""
+
+
+class PermissionDenied(YfsError):
+    """No access control entry allows this user that, or one denies it."""
+
+    code = 901
+
+
+class QuotaExceeded(YfsError):
+    """An account is at its limit. Remove something, or raise the limit."""
+
+    code = 902
+
+
+class PrerequisiteFailed(YfsError):
+    """A transaction that had to be open has ended, or a node is no longer at its revision."""
+
+    code = 1000
+
+
 class LockConflict(YfsError):
-    """Another transaction holds a lock. Try again once it has ended."""
+    """Another transaction holds a lock, or another mount is writing the file. Try again later."""
 
     code = 402
 

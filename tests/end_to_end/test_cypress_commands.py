@@ -50,14 +50,14 @@ def test_attributes_keep_their_json_types(at):
     at("""
         printf 12345 > f
         yfs set $D/f/@tags '{"a": [1, null]}'
-        yfs set $D/f/@owner ann
+        yfs set $D/f/@author ann
         yfs set $D/f/@zip 10115 --text
-        yfs remove $D/f/@owner
+        yfs remove $D/f/@author
     """)
     found = json.loads(at("yfs get $D/f"))
     assert (found["type"], found["size"]) == ("file", 5)
     assert (found["tags"], found["zip"]) == ({"a": [1, None]}, "10115")
-    assert "owner" not in found
+    assert "author" not in found
 
 
 def test_relative_paths_start_from_the_working_directory(sh):
@@ -66,8 +66,9 @@ def test_relative_paths_start_from_the_working_directory(sh):
     assert sh("yfs read $LOCAL/shortcut/f; yfs list $LOCAL/shortcut") == "hello\nb\nf\n"
 
 
-def test_list_with_no_path_lists_the_root(sh, here):
-    assert here.name in sh("yfs list").split()
+def test_list_with_no_path_lists_here_or_else_the_root(sh, here):
+    assert sh("touch f; yfs list") == "f\n"
+    assert here.name in sh("cd /; yfs list").split()
 
 
 def test_any_name_can_be_given_as_either_kind_of_path(sh, here):
@@ -101,9 +102,9 @@ def test_a_reader_that_stops_early_gets_no_complaint(sh):
         ("read $LOCAL", "not inside a yfs mount"),
         ("list f", "not a directory"),
         ("get f/@nothing", "@nothing does not exist"),
-        ("set f 1", "not an attribute"),
+        ("set f 1", "is a file"),
         ("set f/@size 1", "system attribute"),
-        ("set f/@n 99999999999999999999999", "cannot hold"),
+        ("set f/@n 99999999999999999999999", "cannot be stored"),
         ("create file f", "already exists"),
         ("create file x/y", "no directory 'x'"),
         ("create file f/y", "not a directory"),

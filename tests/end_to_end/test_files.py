@@ -123,7 +123,7 @@ def test_writes_through_mmap_land(here, there):
 
 
 def test_xattrs_are_attributes_and_system_ones_stay_behind(sh, here, there):
-    sh("echo x > f; yfs set f/@owner ann")
+    sh("echo x > f; yfs set f/@author ann")
     os.setxattr(here / "f", "user.raw", b"\xff\0")
     assert os.getxattr(there / "f", "user.raw") == b"\xff\0"
     assert os.getxattr(here / "f", "user.yfs.type") == b"file"
@@ -134,7 +134,7 @@ def test_xattrs_are_attributes_and_system_ones_stay_behind(sh, here, there):
         with failing_with(errno.ENODATA):
             missing(here / "f", "user.raw")
     sh("cp -a f copy")
-    assert os.listxattr(there / "copy") == ["user.owner"]
+    assert os.listxattr(there / "copy") == ["user.author"]
 
 
 def test_the_special_names_are_unlisted_and_cannot_be_taken(sh):

@@ -183,7 +183,7 @@ def test_nonsense_transactions_are_refused(sh):
     assert "nonsense" in sh.refused("yfs list //", YFS_TXN="nonsense")
     assert "YFS_TXN" in sh.refused("yfs txn abort")
     assert "timeout" in sh.refused("yfs txn begin --timeout -1")
-    assert "no command" in sh.refused("yfs atomic .")
+    assert "required: CMD" in sh.refused("yfs atomic .")
 
 
 def test_a_python_block_that_raises_is_undone(cluster, here):

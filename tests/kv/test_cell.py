@@ -5,9 +5,8 @@ import pytest
 from kv import kv_pb2 as pb
 from kv import rows
 from kv.cell import RETENTION_S, Cell
-from kv.names import KIND, row_set_name
+from kv.names import KIND
 from yfs.cypress.nodes import Node, NodeType
-from yfs.cypress.paths import Resolved
 from yfs.errors import InvalidRequest, NotFound, SnapshotExpired
 from yfs.master import protocol as p
 from yfs.store.lmdb_engine import LmdbEngine
@@ -31,24 +30,26 @@ class Rig:
         self.store = Store(LmdbEngine(directory), rows.LAYOUT, lambda: self.now_us)
         self.cell = Cell(self.store, self)
 
-    def ask(self, request):
+    def ask(self, user, scope, request):
         match request:
-            case p.Resolve(names=(name,)):
-                node = self.nodes.get(name)
+            case p.Access(path=path):
+                by_id = {(node.id, ()): node for node in self.nodes.values()}
+                by_name = {(1, (name,)): node for name, node in self.nodes.items()}
+                node = (by_id | by_name).get((path.start, path.names))
                 self.after_resolving()
-                return Resolved(node=node, parent=1, name=name)
-            case p.IsAlive(blob=row_set):
-                return any(node.row_set == row_set for node in self.nodes.values())
+                if node is None:
+                    raise NotFound(str(path))
+                return node
             case p.Collect(done=done):
                 self.tombstones = [each for each in self.tombstones if each not in done]
                 return self.tombstones
 
     def send(self, *calls, **request_id):
         batch = pb.Batch(calls=calls, id=pb.RequestId(**request_id))
-        return list(self.cell.answer(batch).results)
+        return list(self.cell.answer("root", batch).results)
 
     def scan(self, table="//t", **options):
-        return self.cell.scan(pb.ScanRequest(table=table, **options))
+        return self.cell.scan("root", pb.ScanRequest(table=table, **options))
 
     def remove(self, name):
         self.tombstones.append(self.nodes.pop(name).row_set)
@@ -174,9 +175,9 @@ def test_a_scan_at_a_future_timestamp_is_refused_or_is_one_snapshot(rig, timesta
 
 def test_a_removed_table_is_served_under_no_name_and_then_drained(rig):
     rig.send(write(MANY), write({b"k": b"v"}, table="//u"))
-    assert len(items(rig.scan(row_set_name(10)))) == 5000
+    assert len(items(rig.scan("#0000000000000002"))) == 5000
     rig.remove(b"t")
-    for table in "//t", row_set_name(10):
+    for table in "//t", "#0000000000000002":
         with pytest.raises(NotFound):
             next(rig.scan(table))
     rig.settle()

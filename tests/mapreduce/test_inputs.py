@@ -16,9 +16,7 @@ MIB = 1 << 20
 
 
 def read(data, start, stop):
-    snapshot = SimpleNamespace(
-        extents=lambda *_: iter([inline(0, data)]), connection=SimpleNamespace(chunks=None)
-    )
+    snapshot = SimpleNamespace(extents=lambda *_: iter([inline(0, data)]), read_chunk=pytest.fail)
     piece = FilePiece(Scope(), Node(2, NodeType.FILE, size=len(data)), start, stop)
     return b"".join(inputs._lines_of(snapshot, piece))
 

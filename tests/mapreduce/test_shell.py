@@ -55,12 +55,24 @@ def test_a_failure_gives_the_status_that_a_shell_would(tmp_path, command, status
 
 def test_a_pipeline_that_has_read_enough_has_not_failed(tmp_path):
     status, output, _ = run(tmp_path, b"yes | head -1")
-    assert (status in (0, shell.STOPPED_EARLY), output) == (True, b"y\n")
+    assert (status, output) == (0, b"y\n")
 
 
 def test_stopping_early_does_not_hide_a_failure_earlier_in_the_pipeline(tmp_path):
     status, _, _ = run(tmp_path, b"(seq 200000; exit 3) | sort | head -1")
-    assert status not in (0, shell.STOPPED_EARLY)
+    assert status == 3
+
+
+@pytest.mark.parametrize(
+    "script", [b"yes | head -1 && echo more", b"set -e; yes | head -1; echo more"]
+)
+def test_stopping_early_is_a_failure_when_it_skips_the_rest_of_the_script(tmp_path, script):
+    assert run(tmp_path, script)[:2] == (141, b"y\n")
+
+
+def test_output_that_is_still_being_made_when_the_shell_exits_is_kept(tmp_path):
+    busy = b"for ((end = SECONDS + 3; SECONDS < end; )); do :; done"
+    assert run(tmp_path, b"echo x > >(" + busy + b"; cat)")[:2] == (0, b"x\n")
 
 
 def test_short_stderr_is_whole_and_long_stderr_keeps_its_ends(tmp_path):

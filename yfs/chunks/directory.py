@@ -16,6 +16,33 @@ from yfs.ids import block_of, format_id
 
 _FOLDERS = 256
 _OWNER_FILE = "cluster"
+_RESERVE_BYTES = 256 << 20
+_LOW_BYTES = 4 << 30
+
+
+class Disk:
+    """How full a disk is. Its last part is kept back, since even a removal writes metadata."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def space(self) -> tuple[int, int]:
+        """Return its size, and the bytes that chunks may still take."""
+        total_bytes, free_bytes, reserve_bytes = self._measure()
+        return total_bytes, max(0, free_bytes - reserve_bytes)
+
+    def is_running_low(self) -> bool:
+        total_bytes, free_bytes = self.space()
+        return free_bytes < min(_LOW_BYTES, total_bytes // 10)
+
+    def is_too_full_for_metadata(self) -> bool:
+        _, free_bytes, reserve_bytes = self._measure()
+        return free_bytes < reserve_bytes // 2
+
+    def _measure(self) -> tuple[int, int, int]:
+        found = os.statvfs(self._path)
+        total_bytes = found.f_blocks * found.f_frsize
+        return total_bytes, found.f_bavail * found.f_frsize, min(_RESERVE_BYTES, total_bytes // 10)
 
 
 class ChunkDirectory:
@@ -31,6 +58,8 @@ class ChunkDirectory:
     def create(cls, path: Path, cluster_id: str) -> "ChunkDirectory":
         """Open the directory, first making it if no cluster has."""
         if not (path / _OWNER_FILE).exists():
+            if next(path.glob("*/*"), None):
+                raise UnknownFormat(f"{path} has chunks, but no {_OWNER_FILE!r} file to say whose")
             path.mkdir(mode=0o700, exist_ok=True)
             for number in range(_FOLDERS):
                 (path / f"{number:02x}").mkdir(exist_ok=True)
@@ -40,6 +69,8 @@ class ChunkDirectory:
 
     def put(self, chunk_id: int, frame: Sequence[Bytes]) -> None:
         try:
+            if sum(map(len, frame)) > Disk(self.path).space()[1]:
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
             write_durably(Path(self._file(chunk_id)), frame)
         except OSError as error:
             kind = NoSpace if error.errno in (errno.ENOSPC, errno.EDQUOT) else YfsError

@@ -29,8 +29,10 @@ class Chunks:
         self._frames: LRUCache[int, Frame] = LRUCache(_CACHED_INDEXES)
         self._lock = threading.Lock()
 
-    def write(self, chunk_id: int, data: Bytes, *, compress: bool = True) -> None:
-        self.medium.put(chunk_id, encode(chunk_id, data, compress=compress))
+    def write(self, chunk_id: int, data: Bytes, *, compress: bool = True) -> int:
+        """Return how many bytes were stored."""
+        self.medium.put(chunk_id, frame := encode(chunk_id, data, compress=compress))
+        return sum(map(len, frame))
 
     def read(self, chunk_id: int, start: int = 0, stop: int | None = None) -> Bytes:
         with self._lock:

@@ -5,17 +5,19 @@ The session is opened by the first call that needs one, so a client that only re
 
 import os
 import threading
+import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 import msgspec
 from msgspec.msgpack import encode
 
-from yfs.disk import Bytes
+from yfs.client.remote_medium import RemoteMedium
+from yfs.cypress.access import ROOT_USER
 from yfs.errors import SessionExpired, YfsError
 from yfs.ids import IDS_PER_BLOCK
 from yfs.master import protocol as p
@@ -23,7 +25,6 @@ from yfs.master.sessions import PING_INTERVAL_S, Holds, Process
 from yfs.periodic import Periodic
 from yfs.rpc.link import Link, RoundTrips
 from yfs.rpc.merger import Merger
-from yfs.store.view import pack
 
 if TYPE_CHECKING:
     from yfs.chunks.medium import Chunks
@@ -47,25 +48,31 @@ class Connection:
         self._process = process
         self._stream = RoundTrips(link, p.CALLS)
         self._merger = Merger(self._exchange)
-        self._sequence = 0
+        self.last_call = 0
         self._session = 0
         self._ids: Iterator[int] = iter(())
         self._session_lock = threading.RLock()
         self._held: Counter[tuple[Held, int]] = Counter()
         self._held_lock = threading.Lock()
         self._pinger: Periodic | None = None
+        self.pinged_at = 0.0
+        """When the last ping that was answered was sent."""
         if process:
             self.session()
 
-    def send(
-        self, scope: p.Scope, requests: Sequence[p.Request[Any]], size_bytes: int = 0
-    ) -> list[p.Reply]:
-        if isinstance(requests[-1], p.Write):
+    def send(self, requests: list[tuple[p.Scope, p.AnyRequest]]) -> list[p.Reply]:
+        if isinstance(requests[-1][1], p.Write):
             self.session()
-        return self._merger.call([scope.wrap(request) for request in requests], size_bytes)
+        return self._merger.call(requests)
 
     def ask(self, request: p.Request[p.Result], scope: p.Scope | None = None) -> p.Result:
-        return self.send(scope or p.Scope(), [request])[0].unwrap(request)
+        return self.send([(scope or p.Scope(), request)])[0].unwrap(request)
+
+    def abandon(self, transaction: int) -> None:
+        """Abort a transaction if that is quick. Unpinged, it will abort anyway."""
+        if self.link.is_answering:
+            with suppress(YfsError):
+                self.ask(p.End(transaction, commit=False))
 
     def session(self) -> int:
         if session := self._session:
@@ -104,6 +111,18 @@ class Connection:
             if self._held[kind, some_id] <= 0:
                 del self._held[kind, some_id]
 
+    def is_held(self, kind: Held, some_id: int) -> bool:
+        """A transaction stops being held once a ping finds that it has ended."""
+        with self._held_lock:
+            return (kind, some_id) in self._held
+
+    def authorize(self, scope: p.Scope, request: p.GetGrant) -> None:
+        """Make sure that a chunk can be read, which for root needs nothing."""
+        if self.link.hello.user != ROOT_USER:
+            medium = self.chunks.medium
+            assert isinstance(medium, RemoteMedium)
+            medium.ensure_grant(request.chunk, lambda: self.ask(request, scope))
+
     @cached_property
     def chunks(self) -> "Chunks":
         from yfs.chunks.directory import ChunkDirectory
@@ -113,14 +132,14 @@ class Connection:
         directory = Path(os.fsdecode(hello.chunk_directory))
         # Files that another account made there would be closed to the server.
         with suppress(OSError, YfsError):
-            if directory.stat().st_uid == os.geteuid():
+            if hello.chunk_directory and directory.stat().st_uid == os.geteuid():
                 return Chunks(ChunkDirectory(directory, hello.cluster_id))
-        return Chunks(RemoteMedium(self.link))
+        return Chunks(RemoteMedium(self.link, self.session))
 
     def close(self) -> None:
         if self._pinger:
             self._pinger.stop(wait=False)
-        if self._session:
+        if self._session and self.link.is_answering:
             # The master ends a silent session by itself, so this is not worth a long wait.
             self.link.deadline_s = _FAREWELL_DEADLINE_S
             with suppress(YfsError):
@@ -129,8 +148,8 @@ class Connection:
         self.link.close()
 
     def _exchange(self, requests: list[tuple[p.Scope, p.AnyRequest]]) -> list[p.Reply]:
-        self._sequence += 1
-        call = p.Call(self._session, self._sequence, requests)
+        self.last_call += 1
+        call = p.Call(self._session, self.last_call, requests)
         is_write = any(isinstance(request, p.Write) for _, request in requests)
         answer = None
         try:
@@ -141,7 +160,7 @@ class Connection:
         return answer.replies
 
     def _ping(self) -> bool:
-        holds = Holds()
+        holds, sent_at = Holds(), time.monotonic()
         with self._held_lock:
             for kind, some_id in self._held:
                 getattr(holds, kind).append(some_id)
@@ -153,17 +172,5 @@ class Connection:
             return True
         for transaction in msgspec.msgpack.decode(ended, type=list[int]):
             self.release("transactions", transaction)
+        self.pinged_at = sent_at
         return False
-
-
-class RemoteMedium:
-    """A data node's chunks, over gRPC."""
-
-    def __init__(self, link: Link) -> None:
-        self._link = link
-
-    def put(self, chunk_id: int, frame: Sequence[Bytes]) -> None:
-        self._link.call(p.PUT_CHUNK, b"".join([pack(chunk_id), *frame]))
-
-    def read(self, chunk_id: int, offset: int, size: int) -> bytes:
-        return self._link.call(p.READ_CHUNK, encode((chunk_id, offset, size)))

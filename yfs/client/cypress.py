@@ -1,10 +1,12 @@
 """Cypress as one client sees it: the trunk or a transaction, now or at a snapshot."""
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
+
+import msgspec
 
 from yfs.client.connection import Connection
 from yfs.cypress import mutations as m
@@ -12,8 +14,10 @@ from yfs.cypress.extents import Extent
 from yfs.cypress.nodes import Node, NodeType
 from yfs.cypress.paths import Path, Resolved
 from yfs.cypress.transactions import Transaction
-from yfs.errors import NotFound, YfsError
+from yfs.disk import Bytes
+from yfs.errors import NotADirectory, NotFound
 from yfs.master import protocol as p
+from yfs.master.openings import Opening
 
 
 @dataclass(frozen=True)
@@ -22,19 +26,27 @@ class Cypress:
     scope: p.Scope = field(default_factory=p.Scope)
 
     def within(self, transaction: int, commit: int = 0) -> "Cypress":
-        return Cypress(self.connection, p.Scope(transaction, commit))
+        return self.rescoped(transaction=transaction, commit=commit)
+
+    def rescoped(self, **fields: Any) -> "Cypress":
+        return Cypress(self.connection, msgspec.structs.replace(self.scope, **fields))
 
     def ask(self, request: p.Request[p.Result]) -> p.Result:
         return self.connection.ask(request, self.scope)
 
-    def change(self, *mutations: m.Mutation, uploaded: Sequence[int] = ()) -> None:
+    def change(
+        self,
+        *mutations: m.Mutation,
+        uploaded: Mapping[int, int] | None = None,
+        opening: Opening | None = None,
+    ) -> None:
         """Apply mutations all or none. If they fail, the `uploaded` chunks are collected."""
-        requests: list[p.Write] = [p.Change(list(mutations))] if mutations else []
+        requests: list[tuple[p.Scope, p.Request[None]]] = []
         if uploaded:
-            requests.insert(0, p.AddChunks(list(uploaded)))
-        for request, reply in zip(
-            requests, self.connection.send(self.scope, requests), strict=True
-        ):
+            requests.append((p.Scope(), p.AddChunks(dict(uploaded))))
+        if mutations:
+            requests.append((self.scope, p.Change(list(mutations), opening)))
+        for (_, request), reply in zip(requests, self.connection.send(requests), strict=True):
             reply.unwrap(request)
 
     @contextmanager
@@ -50,7 +62,8 @@ class Cypress:
 
     def begin(self, **fields: Any) -> Transaction:
         """Begin a transaction inside this view. It is the caller who keeps it alive."""
-        transaction = Transaction(self.connection.new_id(), self.scope.transaction, **fields)
+        fields["prerequisites"] = self.scope.prerequisites
+        transaction = Transaction(self.connection.new_id(), **fields)
         self.ask(p.Begin(transaction))
         return transaction
 
@@ -60,18 +73,21 @@ class Cypress:
         begun = self.begin(title=title, timeout_s=timeout_s, session=self.connection.session())
         self.connection.hold("transactions", begun.id, timeout_s)
         try:
-            yield self.within(begun.id)
-        except BaseException:
-            with suppress(YfsError):  # Unpinged, it will abort anyway.
-                self.ask(p.End(begun.id, commit=False))
-            raise
-        else:
+            # The revisions are checked again at commit, outside, where its changes do not show.
+            yield self.rescoped(transaction=begun.id, revisions=())
             self.ask(p.End(begun.id, commit=True))
+        except BaseException:
+            self.connection.abandon(begun.id)
+            raise
         finally:
             self.connection.release("transactions", begun.id)
 
-    def resolve(self, path: Path, *, follow_last: bool = True) -> Resolved:
-        return self.ask(p.Resolve(path.names, follow_last))
+    def resolve(self, path: Path) -> Resolved:
+        """Follow a path as far as it leads, which must not be into a document."""
+        place = self.ask(p.Resolve(path.node))
+        if place.node and place.rest:
+            raise NotADirectory(f"{path.node}: {place.node.label} is not a directory")
+        return place
 
     def node_at(self, path: Path) -> Node:
         if node := self.resolve(path).node:
@@ -87,17 +103,25 @@ class Cypress:
                 return
             after = listing.entries[-1][0]
 
-    def extents(self, node: Node, start: int = 0, stop: int | None = None) -> Iterator[Extent]:
-        """Yield those that have a byte in [start, stop). They fit together only in a snapshot."""
-        stop = node.size if stop is None else stop
-        while start < stop:
+    def extents(self, node: Node, start: int = 0) -> Iterator[Extent]:
+        """Yield those that end after `start`. They fit together only in a snapshot."""
+        while True:
             window = self.ask(p.ReadExtents(node.id, start))
-            yield from (extent for extent in window.extents if extent.offset < stop)
-            start = window.stop if window.extents else stop
+            yield from window.extents
+            if (start := window.stop) >= window.node.size:
+                return
+
+    def read_chunk(self, node_id: int, extent: Extent, *, whole: bool = False) -> Bytes:
+        """Return the bytes of one of a node's extents, or the `whole` of its chunk."""
+        chunks = self.connection.chunks
+        self.connection.authorize(self.scope, p.GetGrant(node_id, extent.offset, extent.chunk))
+        if whole:
+            return chunks.read(extent.chunk)
+        return chunks.read(extent.chunk, extent.chunk_offset, extent.chunk_offset + extent.length)
 
     def new_node(self, node_type: NodeType, parent: int, name: bytes, **fields: Any) -> Node:
         """Describe a node for `Create`, owned by this process's account."""
-        mode = 0o644 if node_type in (NodeType.FILE, NodeType.TABLE) else 0o755
+        mode = 0o755 if node_type in (NodeType.DIRECTORY, NodeType.LINK) else 0o644
         fields = {"mode": mode, "uid": os.getuid(), "gid": os.getgid()} | fields
         return Node(self.connection.new_id(), node_type, parent, name, **fields)
 
@@ -105,16 +129,24 @@ class Cypress:
         self, path: Path, place: Resolved, *, recursive: bool
     ) -> tuple[list[m.Mutation], int, bytes]:
         """Return the mutations that make a path's missing directories, then its parent and name."""
-        if place.missing and not recursive:
+        if place.rest and not recursive:
             raise NotFound(f"{path}: there is no directory {os.fsdecode(place.name)!r}")
         creations: list[m.Mutation] = []
         parent, name = place.parent, place.name
-        for next_name in place.missing:
+        for next_name in place.rest:
             directory = self.new_node(NodeType.DIRECTORY, parent, name)
             creations.append(m.Create(directory))
             parent, name = directory.id, next_name
         return creations, parent, name
 
+    def creation(
+        self, path: Path, place: Resolved, type: NodeType, recursive: bool, **fields: Any
+    ) -> tuple[list[m.Mutation], Node]:
+        """Return the mutations that make a node at a path that leads nowhere, and the node."""
+        directories, parent, name = self.make_room(path, place, recursive=recursive)
+        node = self.new_node(type, parent, name, **fields)
+        return [*directories, m.Create(node)], node
+
 
 def missing(path: Path) -> NotFound:
-    return NotFound(f"{Path(path.names)} does not exist")
+    return NotFound(f"{path.node} does not exist")

@@ -1,8 +1,9 @@
 """A file's bytes, to and from chunks."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING, Self
+from functools import partial
+from typing import Self
 
 from yfs.client.cypress import Cypress
 from yfs.cypress import mutations as m
@@ -10,9 +11,6 @@ from yfs.cypress.extents import MAX_INLINE_BYTES, Extent, inline
 from yfs.cypress.nodes import Node
 from yfs.disk import Bytes
 from yfs.errors import YfsError
-
-if TYPE_CHECKING:
-    from yfs.chunks.medium import Chunks
 
 CHUNK_BYTES = 8 << 20
 
@@ -22,13 +20,14 @@ class Upload:
 
     def __init__(self, cypress: Cypress) -> None:
         self._cypress = cypress
-        self._chunks: list[int] = []
+        self._stored_bytes: dict[int, int] = {}
+        self._stream: list[Extent] = []
+        self._unstored = bytearray()
 
     def store_chunk(self, data: Bytes, *, compress: bool = True) -> int:
         connection = self._cypress.connection
         chunk = connection.new_id()
-        connection.chunks.write(chunk, data, compress=compress)
-        self._chunks.append(chunk)
+        self._stored_bytes[chunk] = connection.chunks.write(chunk, data, compress=compress)
         return chunk
 
     def store_pieces(self, pieces: list[Extent]) -> list[Extent]:
@@ -48,24 +47,37 @@ class Upload:
             return runs
         return [inline(run.offset, data[run.chunk_offset :][: run.length]) for run in runs]
 
-    def store_stream(self, blocks: Iterable[Bytes]) -> list[Extent]:
-        """Store the whole of a file, and return its extents."""
-        extents: list[Extent] = []
-        offset = 0
-        for data in _rechunked(blocks):
-            extents += self.store_pieces([inline(offset, data)])
-            offset += len(data)
-        return extents
+    def write(self, data: Bytes) -> None:
+        """Add to a stream of bytes, whose extents `finish` returns."""
+        rest = memoryview(data)
+        while rest:
+            room = CHUNK_BYTES - len(self._unstored)
+            self._unstored += rest[:room]
+            rest = rest[room:]
+            if len(self._unstored) == CHUNK_BYTES:
+                self._store_stream()
+
+    def finish(self) -> list[Extent]:
+        self._store_stream()
+        return self._stream
 
     def attach(self, *mutations: m.Mutation) -> None:
-        chunks, self._chunks = self._chunks, []
-        self._cypress.change(*mutations, uploaded=chunks)
+        uploaded, self._stored_bytes = self._stored_bytes, {}
+        self._cypress.change(*mutations, uploaded=uploaded)
 
     def abandon(self) -> None:
-        """Let what was stored be collected now, rather than when the session ends."""
-        if self._chunks:
+        """Let what was stored be collected, rather than wait for the session to end."""
+        if self._stored_bytes and self._cypress.connection.link.is_answering:
             with suppress(YfsError):
                 self.attach()
+
+    def _store_stream(self) -> None:
+        data, self._unstored = self._unstored, bytearray()
+        offset = self._stream[-1].end if self._stream else 0
+        if len(data) > MAX_INLINE_BYTES:
+            self._stream.append(Extent(offset, len(data), self.store_chunk(data)))
+        elif data:
+            self._stream.append(inline(offset, bytes(data)))
 
     def __enter__(self) -> Self:
         return self
@@ -74,7 +86,9 @@ class Upload:
         self.abandon()
 
 
-def assemble(chunks: "Chunks", extents: Iterable[Extent], start: int, stop: int) -> Bytes:
+def assemble(
+    read: Callable[[Extent], Bytes], extents: Iterable[Extent], start: int, stop: int
+) -> Bytes:
     """Return bytes [start, stop), given in order the extents that touch them."""
     parts: list[Bytes] = []
     position = start
@@ -82,11 +96,7 @@ def assemble(chunks: "Chunks", extents: Iterable[Extent], start: int, stop: int)
         extent = extent.clip(start, stop)
         if extent.offset > position:
             parts.append(bytes(extent.offset - position))
-        if extent.chunk:
-            first = extent.chunk_offset
-            parts.append(chunks.read(extent.chunk, first, first + extent.length))
-        else:
-            parts.append(extent.data)
+        parts.append(read(extent) if extent.chunk else extent.data)
         position = extent.end
     if position < stop:
         parts.append(bytes(stop - position))
@@ -94,31 +104,22 @@ def assemble(chunks: "Chunks", extents: Iterable[Extent], start: int, stop: int)
 
 
 def read_blocks(
-    snapshot: Cypress, node: Node, start: int = 0, block_bytes: int = 1 << 20
+    snapshot: Cypress,
+    node: Node,
+    start: int = 0,
+    block_bytes: int = 1 << 20,
+    stop: int | None = None,
 ) -> Iterator[Bytes]:
-    """Yield a file's bytes from `start` to its end."""
+    """Yield a file's bytes from `start` to `stop`, which is by default its end."""
+    stop = node.size if stop is None else stop
     extents = snapshot.extents(node, start)
     ahead = next(extents, None)
-    for offset in range(start, node.size, block_bytes):
-        stop = min(offset + block_bytes, node.size)
+    for offset in range(start, stop, block_bytes):
+        end = min(offset + block_bytes, stop)
         touching = []
-        while ahead and ahead.offset < stop:
+        while ahead and ahead.offset < end:
             touching.append(ahead)
-            if ahead.end > stop:
+            if ahead.end > end:
                 break
             ahead = next(extents, None)
-        yield assemble(snapshot.connection.chunks, touching, offset, stop)
-
-
-def _rechunked(blocks: Iterable[Bytes]) -> Iterator[bytes]:
-    parts: list[Bytes] = []
-    room = CHUNK_BYTES
-    for block in blocks:
-        rest = memoryview(block)
-        while len(rest) >= room:
-            yield b"".join([*parts, rest[:room]])
-            parts, rest, room = [], rest[room:], CHUNK_BYTES
-        parts.append(rest if rest.readonly else bytes(rest))  # The caller may reuse its buffer.
-        room -= len(rest)
-    if room < CHUNK_BYTES:
-        yield b"".join(parts)
+        yield assemble(partial(snapshot.read_chunk, node.id), touching, offset, end)

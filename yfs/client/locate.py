@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import msgspec
 
-from yfs.cypress.paths import Path, parse
+from yfs.cypress.paths import Path, is_cypress_path, parse
 from yfs.errors import InvalidRequest
 from yfs.ids import TRUNK, parse_id
+from yfs.master.protocol import Scope
 
 PathLike = str | os.PathLike[str]
 
@@ -27,15 +28,16 @@ class Location(NamedTuple):
     """The one that the path leads into through `.txn`, or else the trunk."""
 
 
-def joined_transaction() -> int:
-    """Return the transaction that `$YFS_TXN` names, or the trunk."""
-    text = os.environ.get("YFS_TXN")
-    return parse_id(text) if text else TRUNK
+def scope_from_environment() -> Scope:
+    """Clients join the transaction in `$YFS_TXN`, and write only while `$YFS_LOCKS` are held."""
+    joined, locks = os.environ.get("YFS_TXN"), os.environ.get("YFS_LOCKS", "")
+    prerequisites = tuple(map(parse_id, locks.split()))
+    return Scope(parse_id(joined) if joined else TRUNK, prerequisites=prerequisites)
 
 
 def locate(typed: PathLike, cluster_id: str) -> Location:
     text = os.fspath(typed)
-    if text == "/" or text.startswith("//"):
+    if is_cypress_path(text):
         return Location(parse(text), TRUNK)
     local, attribute = text, None
     if "/@" in text and not os.path.lexists(text):
@@ -49,7 +51,7 @@ def locate(typed: PathLike, cluster_id: str) -> Location:
     if directory.cluster_id != cluster_id:
         raise InvalidRequest(f"{text!r} is in a mount of another cluster; check YFS_HOME")
     steps = (*filter(None, directory.path.split(b"/")), *names)
-    path = Path(steps, None if attribute is None else os.fsencode(attribute))
+    path = Path(steps, None if attribute is None else parse("//@" + attribute).attribute)
     return Location(path, directory.transaction)
 
 

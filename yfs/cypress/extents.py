@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from operator import attrgetter
 
 import msgspec
+from xxhash import xxh3_128
 
 MAX_INLINE_BYTES = 32 << 10
 
@@ -72,3 +73,10 @@ def encode_extent(extent: Extent) -> bytes:
 def decode_extent(end: int, stored: bytes) -> Extent:
     chunk, chunk_offset, length, row_count = _STORED.unpack_from(stored)
     return Extent(end - length, length, chunk, chunk_offset, row_count, stored[_STORED.size :])
+
+
+def fingerprint(extents: Iterable[Extent]) -> bytes:
+    digest = xxh3_128()
+    for extent in extents:
+        digest.update(extent.offset.to_bytes(8) + encode_extent(extent))
+    return digest.digest()

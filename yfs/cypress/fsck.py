@@ -3,30 +3,40 @@
 import os
 from collections import Counter
 from collections.abc import Iterator
+from itertools import groupby
 
 from yfs.cypress import keys, transactions
+from yfs.cypress.accounts import Account, Usage
+from yfs.cypress.extents import Extent, decode_extent
 from yfs.cypress.layers import value_in_overlay
 from yfs.cypress.ledger import decode_blob, reference_in
 from yfs.cypress.nodes import STATIC, Node, NodeType, decode_node
 from yfs.cypress.tree import Tree
 from yfs.ids import ROOT, TRUNK, format_id
-from yfs.store.view import View, pack, scan_prefix, unpack
+from yfs.store.view import Item, View, scan_prefix, unpack
 
 
-def check(snapshot: View) -> Iterator[str]:
-    """Yield a sentence for each fault."""
+def check(snapshot: View, accounts: list[Account]) -> Iterator[str]:
+    """Yield a sentence for each fault. `accounts` must be as they were at the snapshot."""
     yield from _check_references(snapshot)
-    yield from _check_tree(transactions.view_of(snapshot, TRUNK))
+    census = _Census(_trunk(snapshot))
+    yield from census.take()
+    yield from census.check_names()
+    yield from census.check_usage(accounts)
 
 
 def chunks_in_use(snapshot: View) -> Iterator[tuple[int, str]]:
     """Yield each chunk that the trunk uses, once, with the path of a node that uses it."""
-    view = transactions.view_of(snapshot, TRUNK)
+    view = _trunk(snapshot)
     seen = {0}
     for key, value in scan_prefix(view, keys.NODES):
         if keys.section_of(key) == keys.EXTENT and (chunk := reference_in(key, value)) not in seen:
             seen.add(chunk)
             yield chunk, os.fsdecode(Tree(view).path(unpack(key, 1)))
+
+
+def _trunk(snapshot: View) -> View:
+    return transactions.view_of(snapshot, transactions.lineage(snapshot, TRUNK))
 
 
 def _check_references(snapshot: View) -> Iterator[str]:
@@ -44,55 +54,95 @@ def _check_references(snapshot: View) -> Iterator[str]:
         yield f"blob {format_id(blob)} is in use, but not in the ledger"
 
 
-def _check_tree(view: View) -> Iterator[str]:
-    names = Counter({ROOT: 1})
-    directories = [ROOT]
-    while directories:
-        directory = directories.pop()
-        for key, stored in scan_prefix(view, keys.of_node(directory, keys.ENTRY)):
-            child, name = Tree(view).find(unpack(stored)), key[keys.NODE_PREFIX_BYTES :]
-            if child is None:
-                yield f"entry {name!r} of node {format_id(directory)} leads nowhere"
-                continue
-            names[child.id] += 1
-            if child.type is NodeType.DIRECTORY and (child.parent, child.name) == (directory, name):
-                directories.append(child.id)
-    current = None
-    for key, stored in scan_prefix(view, keys.NODES):
-        if keys.section_of(key) == keys.RECORD:
-            node = decode_node(stored)
-            current = node.id
-            for fault in _check_node(view, node, names[node.id]):
-                yield f"node {format_id(node.id)} ({node.label}) {fault}"
-        elif unpack(key, 1) != current:
-            yield f"key {key!r} belongs to no node"
+class _Census:
+    """One pass over the nodes, which keeps a few numbers for each."""
 
+    def __init__(self, view: View) -> None:
+        self._view = view
+        self._orphans = {unpack(key, 1) for key, _ in scan_prefix(view, keys.ORPHANS)}
+        self._names = Counter({ROOT: 1})
+        self._named_in: dict[int, int] = {}
+        self._links: dict[int, int] = {}
+        self._parents: dict[int, int] = {}
+        """Of directories only."""
+        self._usage: dict[str, Usage] = {}
 
-def _check_node(view: View, node: Node, names: int) -> Iterator[str]:
-    is_orphan = view.get(keys.ORPHANS + pack(node.id)) is not None
-    if is_orphan != (names == 0):
-        yield "is marked as removed, but has a name" if is_orphan else "cannot be reached"
-    links = names
-    if node.type is NodeType.DIRECTORY:
-        entries = scan_prefix(view, keys.of_node(node.id, keys.ENTRY))
-        children = (Tree(view).find(unpack(stored)) for _, stored in entries)
-        types = Counter(child and child.type for child in children)
-        links = names and names + 1 + types[NodeType.DIRECTORY]
-        if types.total() != node.size:
-            yield f"has {types.total()} entries, but counts {node.size}"
-    elif not is_orphan:  # An orphan may be half destroyed.
-        yield from _check_extents(view, node)
-    if links != node.links:
-        yield f"has {links} links, but counts {node.links}"
+    def take(self) -> Iterator[str]:
+        for prefix, items in groupby(scan_prefix(self._view, keys.NODES), lambda item: item[0][:9]):
+            node_id = unpack(prefix, 1)
+            for fault in self._visit(node_id, items):
+                yield f"node {format_id(node_id)} {fault}"
 
+    def check_names(self) -> Iterator[str]:
+        for node_id in self._names.keys() - self._links.keys():
+            yield f"node {format_id(node_id)} has a name, but does not exist"
+        subdirectories = Counter(
+            self._named_in[each] for each in self._parents if each in self._named_in
+        )
+        for node_id, links in self._links.items():
+            names = expected = self._names[node_id]
+            if node_id in self._parents and names:
+                expected = names + 1 + subdirectories[node_id]
+            if links != expected:
+                yield f"node {format_id(node_id)} has {expected} links, but counts {links}"
+            if (node_id in self._orphans) != (names == 0):
+                state = "is marked as removed, but has a name" if names else "has no name"
+                yield f"node {format_id(node_id)} {state}"
+        yield from self._check_directories()
 
-def _check_extents(view: View, node: Node) -> Iterator[str]:
-    end = filled = rows = 0
-    for extent in Tree(view).extents(node.id):
-        if extent.offset < end:
-            yield f"has extents that overlap at {extent.offset}"
-        end, filled, rows = extent.end, filled + extent.length, rows + extent.row_count
-    if end > node.size or (node.kind == STATIC and filled != node.size):
-        yield f"has extents that do not fit its size, {node.size}"
-    if (filled, rows) != (node.filled_bytes, node.row_count):
-        yield f"holds {filled} bytes and {rows} rows, which is not what it counts"
+    def check_usage(self, accounts: list[Account]) -> Iterator[str]:
+        for account in accounts:
+            own = account.committed
+            for child in accounts:
+                own = own.plus(child.committed, -(child.parent == account.name))
+            if own != (found := self._usage.get(account.name, Usage())):
+                yield f"account {account.name!r} has {found}, but counts {own}"
+
+    def _check_directories(self) -> Iterator[str]:
+        for directory, parent in self._parents.items():
+            if self._named_in.get(directory, parent) != parent:
+                yield f"directory {format_id(directory)} is not in the parent that it names"
+            above = {directory}
+            while parent in self._parents and parent not in above:
+                above.add(parent)
+                parent = self._parents[parent]
+            if parent in above:
+                yield f"directory {format_id(directory)} is in a loop"
+
+    def _visit(self, node_id: int, items: Iterator[Item]) -> Iterator[str]:
+        node = None
+        sections: Counter[bytes] = Counter()
+        last, filled_bytes, row_count = Extent(0, 0), 0, 0
+        for key, stored in items:
+            sections[section := keys.section_of(key)] += 1
+            if section == keys.RECORD:
+                node = decode_node(stored)
+            elif section == keys.ENTRY:
+                self._names[unpack(stored)] += 1
+                self._named_in[unpack(stored)] = node_id
+            elif section == keys.EXTENT:
+                extent = decode_extent(unpack(key, keys.NODE_PREFIX_BYTES), stored)
+                if extent.offset < last.end:
+                    yield f"has extents that overlap at {extent.offset}"
+                last = extent
+                filled_bytes, row_count = filled_bytes + last.length, row_count + last.row_count
+        if node is None:
+            if node_id not in self._orphans:  # Or else it is being destroyed.
+                yield "has keys, but no record"
+            return
+        self._count(node)
+        found = filled_bytes, row_count, sections[keys.ATTRIBUTE]
+        if found != (recorded := (node.filled_bytes, node.row_count, node.attribute_count)):
+            yield f"({node.label}) has {found} bytes, rows and attributes, but counts {recorded}"
+        if node.type is NodeType.DIRECTORY and sections[keys.ENTRY] != node.size:
+            yield f"({node.label}) has {sections[keys.ENTRY]} entries, but counts {node.size}"
+        if last.end > node.size or (node.kind == STATIC and filled_bytes != node.size):
+            yield f"({node.label}) has extents that do not fit its size, {node.size}"
+
+    def _count(self, node: Node) -> None:
+        self._links[node.id] = node.links
+        self._usage[node.account] = self._usage.get(node.account, Usage()).plus(Usage.of(node))
+        if node.type is NodeType.DIRECTORY:
+            self._parents[node.id] = node.parent
+        if node.snapshots:
+            self._names[node.snapshots] += 1

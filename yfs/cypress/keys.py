@@ -8,6 +8,8 @@ Versioned, and seen through transactions:
     n <node> r                    the id of a dynamic table's row set
     n <node> x <end offset>       an extent; keyed by its end, so a forward scan finds any offset
     o <node>                      a node with no name left: since when, in nanoseconds
+    e <node>                      a node that expires
+    g <node>                      a file that is worth compacting
 
 Versioned:
 
@@ -17,16 +19,24 @@ Versioned:
 
 Unversioned:
 
-    c <parent> <directory> <transaction>          an open transaction, by where it was begun
-    f <transaction>                               an ended one that is not yet cleared away
-    k <node> <mode> <transaction>                 a lock on a whole node
-    j <node> <child or attribute> 00 <transaction>   a lock on one key of a node
-    q <transaction> <lock>                        the same locks, by holder
-    z <commit> <blob>                             a blob that lost its last reference then
-    d <kind> <id>                                 a tombstone: its keeper may now delete this
-    s <session>                                   a client session
-    i                                             the last id block given out
-    u                                             the cluster's id
+    c <parent> <directory> <transaction>    an open transaction, by where it was begun
+    f <transaction>                         an ended one that is not yet cleared away
+    k <node> <mode> <transaction>           a lock on a whole node
+    j <node> <key> 00 <transaction>         a lock on one child or attribute
+    p <node> <commit> <claim> <transaction> a place in the queue for a lock
+    q <transaction> <lock>                  the same three, by holder
+    z <commit> <blob>                       a blob that lost its last reference then
+    Z                                       the bytes of all such blobs
+    d <kind> <id>                           a tombstone: its keeper may now delete this
+    y <number>                              a recent change, kept while anyone watches
+    s <session>                             a client session
+    S <name>                                a user or a group
+    T <SHA-256>                             a token's user
+    A <name>                                an account, with its limits and usage
+    C <transaction> <account>               what an open transaction has added or freed
+    i                                       the last id block given out
+    u                                       the cluster's id
+    G                                       the key that signs grants to read chunks
 """
 
 from yfs.store.view import pack
@@ -35,6 +45,8 @@ LAYOUT = "cypress 1"
 
 NODES = b"n"
 ORPHANS = b"o"
+EXPIRING = b"e"
+FRAGMENTED = b"g"
 TRANSACTIONS = b"t"
 OVERLAYS = b"w"
 BLOBS = b"b"
@@ -42,12 +54,20 @@ OPEN_TRANSACTIONS = b"c"
 ENDED_TRANSACTIONS = b"f"
 NODE_LOCKS = b"k"
 KEY_LOCKS = b"j"
+LOCK_QUEUES = b"p"
 LOCKS_BY_HOLDER = b"q"
 UNREFERENCED = b"z"
+UNREFERENCED_BYTES = b"Z"
 TOMBSTONES = b"d"
+FEED = b"y"
 SESSIONS = b"s"
+SUBJECTS = b"S"
+TOKENS = b"T"
+ACCOUNTS = b"A"
+CHARGES = b"C"
 LAST_ID_BLOCK = b"i"
 CLUSTER_ID = b"u"
+GRANT_SECRET = b"G"
 
 RECORD = b"."
 ATTRIBUTE = b"a"
@@ -64,5 +84,5 @@ def of_node(node: int, section: bytes, rest: bytes = b"") -> bytes:
 
 
 def section_of(key: bytes) -> bytes:
-    """Which part of a node a key holds. Empty for an orphan's mark."""
+    """Which part of a node a key holds. Empty for a mark: `o`, `e` or `g`."""
     return key[9:10]

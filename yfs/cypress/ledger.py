@@ -29,6 +29,7 @@ class Garbage(Enum):
 
 class Blob(msgspec.Struct, array_like=True):
     kind: Garbage
+    size_bytes: int
     references: int
     released_at: int
     """The commit that left it with no reference."""
@@ -50,11 +51,11 @@ class Ledger:
     def knows(self, blob: int) -> bool:
         return self._versions.get(keys.BLOBS + pack(blob)) is not None
 
-    def add(self, blob: int, kind: Garbage) -> None:
+    def add(self, blob: int, kind: Garbage, size_bytes: int = 0) -> None:
         """Enter a new blob. It is garbage unless something soon refers to it."""
         if self.knows(blob):
             raise InvalidRequest(f"id {format_id(blob)} is already in use")
-        self._save(blob, Blob(kind, 0, 0))
+        self._save(blob, Blob(kind, size_bytes, 0, 0))
 
     def move_reference(self, old: int, new: int) -> None:
         if old != new:
@@ -63,15 +64,24 @@ class Ledger:
             if old:
                 self._count(old, -1)
 
+    @property
+    def unreferenced_bytes(self) -> int:
+        """What only history holds."""
+        return unpack(self._raw.get(keys.UNREFERENCED_BYTES) or b"")
+
+    def oldest_release(self) -> int | None:
+        first = next(scan_prefix(self._raw, keys.UNREFERENCED), None)
+        return unpack(first[0], 1) if first else None
+
     def condemn(self, horizon: int, limit: int) -> bool:
         """Write tombstones for the blobs that no view from `horizon` on sees. Is there more?"""
         due = self._raw.scan(keys.UNREFERENCED, keys.UNREFERENCED + pack(horizon + 1))
         page = [key for key, _ in islice(due, limit)]
         for key in page:
-            self._raw.put(key, None)
             stored = self._versions.replace(keys.BLOBS + key[9:], None)
             assert stored is not None
-            self.add_tombstone(decode_blob(stored).kind, unpack(key, 9))
+            self._set_waiting(unpack(key, 9), record := decode_blob(stored), is_waiting=False)
+            self.add_tombstone(record.kind, unpack(key, 9))
         return len(page) == limit
 
     def add_tombstone(self, kind: Garbage, some_id: int) -> None:
@@ -91,7 +101,7 @@ class Ledger:
             raise SnapshotExpired(f"chunk {format_id(blob)} has been deleted")
         record = decode_blob(stored)
         if record.references == 0:
-            self._raw.put(keys.UNREFERENCED + pack(record.released_at) + pack(blob), None)
+            self._set_waiting(blob, record, is_waiting=False)
         record.references += change
         self._save(blob, record)
 
@@ -99,8 +109,14 @@ class Ledger:
         assert record.references >= 0
         if record.references == 0:
             record.released_at = self._versions.open_commit()
-            self._raw.put(keys.UNREFERENCED + pack(record.released_at) + pack(blob), b"")
+            self._set_waiting(blob, record, is_waiting=True)
         self._versions.put(keys.BLOBS + pack(blob), msgspec.msgpack.encode(record))
+
+    def _set_waiting(self, blob: int, record: Blob, is_waiting: bool) -> None:
+        key = keys.UNREFERENCED + pack(record.released_at) + pack(blob)
+        self._raw.put(key, b"" if is_waiting else None)
+        change = record.size_bytes if is_waiting else -record.size_bytes
+        self._raw.put(keys.UNREFERENCED_BYTES, pack(self.unreferenced_bytes + change))
 
 
 def _tombstones(kind: Garbage) -> bytes:

@@ -8,6 +8,7 @@ from enum import Enum
 
 import msgspec
 
+from yfs.cypress.access import Ace
 from yfs.cypress.extents import Extent
 from yfs.cypress.nodes import Node
 
@@ -30,6 +31,17 @@ class Copy(_Record):
     name: bytes
     source: int
     commit: int
+    preserve: bool = False
+    """Keep its times, its owner and its ACL."""
+    row_set: int = 0
+    """For a dynamic table: a new, empty one, which the client then fills."""
+
+
+class AddSnapshots(_Record):
+    """Give a directory the place, `node`, that its snapshots are copied into."""
+
+    directory: int
+    node: int
 
 
 class Link(_Record):
@@ -39,7 +51,7 @@ class Link(_Record):
 
 
 class Unlink(_Record):
-    """Remove an entry. A directory must be empty."""
+    """Remove an entry. A directory must be empty, unless it is a snapshot."""
 
     parent: int
     name: bytes
@@ -69,6 +81,34 @@ class SetStat(_Record):
     gid: int | None = None
     accessed_ns: int | None = None
     modified_ns: int | None = None
+
+
+class SetPolicy(_Record):
+    """Change the fields that are not None. A time of 0 means that it does not expire."""
+
+    node: int
+    owner: str | None = None
+    account: str | None = None
+    acl: tuple[Ace, ...] | None = None
+    inherit_acl: bool | None = None
+    expires_ns: int | None = None
+    idle_timeout_ns: int | None = None
+
+
+class SetDocument(_Record):
+    node: int
+    json: bytes
+
+
+class Compact(_Record):
+    """Lay the same bytes over a file again, if what they replace still has this fingerprint.
+
+    With no extents, declare the file compacted.
+    """
+
+    node: int
+    extents: list[Extent]
+    replaces: bytes
 
 
 class SetAttribute(_Record):
@@ -107,6 +147,8 @@ class Concatenate(_Record):
 
     node: int
     source: int
+    commit: int = 0
+    """Take the source as it was then."""
 
 
 class Lock(_Record):
@@ -128,4 +170,8 @@ Mutation = (
     | WriteRows
     | Concatenate
     | Lock
+    | AddSnapshots
+    | SetPolicy
+    | SetDocument
+    | Compact
 )

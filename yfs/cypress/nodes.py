@@ -5,14 +5,23 @@ from enum import StrEnum
 
 import msgspec
 
+from yfs.cypress.access import ROOT_USER, Ace
+from yfs.errors import InvalidRequest, NameTooLong
+
 STATIC = "static"
 """The kind of table whose rows are extents of the node itself."""
+ROOT_ACCOUNT = "root"
+MAX_NAME_BYTES = 255
+SNAPSHOTS = b".snap"
+RESERVED_NAMES = frozenset({b".", b"..", b".txn", b".tables", SNAPSHOTS})
 
 
 class NodeType(StrEnum):
     DIRECTORY = "map_node"
     FILE = "file"
     TABLE = "table"
+    DOCUMENT = "document"
+    """One JSON value, whose parts have paths."""
     LINK = "link"
     """Points to a Cypress path."""
     SYMLINK = "symlink"
@@ -21,7 +30,7 @@ class NodeType(StrEnum):
     """A FIFO, socket or device. Its `mode` includes the type bits."""
 
 
-class Node(msgspec.Struct, frozen=True, array_like=True, gc=False):
+class Node(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     id: int
     type: NodeType
     parent: int = 0
@@ -42,12 +51,31 @@ class Node(msgspec.Struct, frozen=True, array_like=True, gc=False):
     changed_ns: int = 0
     revision: int = 0
     """Rises with every change, so within one view it identifies the node's contents."""
+    waste_bytes: int = 0
+    """Roughly what compaction would save."""
+    overwrites: int = 0
+    """How many changes have destroyed some of its contents. `undelete` goes back by one."""
+    layout: int = 0
+    """Rises when compaction changes the extents, and so nothing else."""
+    attribute_count: int = 0
+    owner: str = ROOT_USER
+    account: str = ROOT_ACCOUNT
+    is_hard_linked: bool = False
+    """It has had two names at once."""
+    is_frozen: bool = False
+    """It belongs to a snapshot."""
+    snapshots: int = 0
+    """The directory that holds this one's snapshots."""
     target: bytes = b""
     device: int = 0
     kind: str = ""
     schema: str = ""
     row_count: int = 0
     row_set: int = 0
+    acl: tuple[Ace, ...] = ()
+    inherit_acl: bool = True
+    expires_ns: int = 0
+    idle_timeout_ns: int = 0
 
     @property
     def label(self) -> str:
@@ -58,7 +86,7 @@ class Node(msgspec.Struct, frozen=True, array_like=True, gc=False):
 encode_node = msgspec.msgpack.Encoder().encode
 decode_node = msgspec.msgpack.Decoder(Node).decode
 
-_COUNTERS = frozenset({"links", "size", "revision"})
+_COUNTERS = frozenset({"links", "size", "revision", "attribute_count"})
 
 
 def rebase(base: Node, mine: Node, theirs: Node) -> Node:
@@ -84,3 +112,10 @@ def rebase(base: Node, mine: Node, theirs: Node) -> Node:
 
 def quote(name: bytes) -> str:
     return repr(os.fsdecode(name))
+
+
+def check_name(name: bytes) -> None:
+    if len(name) > MAX_NAME_BYTES:
+        raise NameTooLong(f"a name is at most {MAX_NAME_BYTES} bytes, not {len(name)}")
+    if not name or b"/" in name or b"\0" in name:
+        raise InvalidRequest(f"{quote(name)} cannot be a name")

@@ -14,13 +14,13 @@ from itertools import islice
 import msgspec
 
 from yfs.cypress import keys
+from yfs.cypress.access import ROOT_USER
+from yfs.cypress.accounts import Accounts
 from yfs.cypress.layers import Layers, WritableLayers, overlay_prefix
 from yfs.cypress.ledger import Ledger
-from yfs.cypress.locks import Claim, Locks, describe
-from yfs.cypress.namespace import check_name
-from yfs.cypress.nodes import quote
-from yfs.cypress.tree import EditableTree, Tree
-from yfs.errors import AlreadyExists, InvalidRequest, LockConflict, NoSuchTransaction
+from yfs.cypress.locks import Locks
+from yfs.cypress.nodes import check_name, quote
+from yfs.errors import AlreadyExists, InvalidRequest, NoSuchTransaction
 from yfs.ids import TRUNK, format_id
 from yfs.store.view import View, pack, scan_prefix, unpack
 from yfs.store.writer import Store
@@ -46,10 +46,16 @@ class Transaction(msgspec.Struct, array_like=True):
     name: bytes = b""
     session: int = 0
     """If set, it also aborts when this session ends."""
+    prerequisites: tuple[int, ...] = ()
+    """It also aborts when one of these ends."""
+    user: str = ROOT_USER
     started_ns: int = 0
     state: State = State.OPEN
     unfolded: list[int] = []
     """Committed descendants whose overlays still lie over this one's, lowest first."""
+    dependents: list[int] = []
+    pins: dict[int, int] = {}
+    """Its snapshot locks: the commit number at which it sees each node."""
 
     @property
     def label(self) -> str:
@@ -75,49 +81,22 @@ def lineage(source: View, transaction_id: int) -> list[Transaction]:
     return [*above, transaction]
 
 
-def view_of(source: View, transaction_id: int) -> Layers:
-    return Layers(source, _overlays(lineage(source, transaction_id)))
+def view_of(source: View, line: list[Transaction]) -> Layers:
+    return Layers(source, overlays_of(line))
 
 
-def _overlays(line: list[Transaction]) -> list[int]:
+def overlays_of(line: list[Transaction]) -> list[int]:
     return [each for transaction in line for each in (transaction.id, *transaction.unfolded)][1:]
 
 
 class Transactions:
-    def __init__(self, store: Store, ledger: Ledger) -> None:
-        self._store = store
+    def __init__(self, store: Store, ledger: Ledger, accounts: Accounts) -> None:
+        self.store = store
+        self.ledger = ledger
+        self.locks = Locks(store.raw, self._heir_of)
         self._raw = store.raw
         self._versions = store.versions
-        self._ledger = ledger
-        self._locks = Locks(store.raw, self._heir_of)
-
-    def create_trunk(self) -> None:
-        self._save(Transaction(TRUNK))
-
-    def read(self, transaction_id: int, commit: int = 0) -> Tree:
-        """Return a transaction's tree, now or as it was at a commit number."""
-        return Tree(
-            view_of(self._versions.at(commit) if commit else self._versions, transaction_id)
-        )
-
-    def edit(self, transaction_id: int) -> EditableTree:
-        line = lineage(self._versions, transaction_id)
-        view = WritableLayers(self._versions, self._ledger, _overlays(line), transaction_id)
-        line_ids = [transaction.id for transaction in line]
-
-        def lock(tree: Tree, node: int, claim: Claim) -> None:
-            if blocker := self._locks.blocker(node, claim, line_ids):
-                locked = describe(tree.path(node), claim)
-                raise LockConflict(f"{quote(locked)} is locked by {self.get(blocker).label}")
-            if transaction_id != TRUNK and not view.is_new(keys.of_node(node, keys.RECORD)):
-                self._locks.take(node, claim, transaction_id)
-
-        now_ns = self._store.now_us() * 1000
-        return EditableTree(view, now_ns, lock, lambda commit: self.read(transaction_id, commit))
-
-    def writable_view(self, transaction_id: int) -> WritableLayers:
-        overlays = _overlays(lineage(self._versions, transaction_id))
-        return WritableLayers(self._versions, self._ledger, overlays, transaction_id)
+        self._accounts = accounts
 
     def get(self, transaction_id: int) -> Transaction:
         return lineage(self._versions, transaction_id)[-1]
@@ -143,39 +122,54 @@ class Transactions:
             siblings = self.opened_in(transaction.parent, transaction.directory)
             if any(sibling.name == transaction.name for sibling in siblings):
                 raise AlreadyExists(f"a transaction named {quote(transaction.name)} is open here")
-        started_ns = self._store.now_us() * 1000
-        self._save(
-            msgspec.structs.replace(
-                transaction, started_ns=started_ns, state=State.OPEN, unfolded=[]
-            )
+        for prerequisite in map(self.get, transaction.prerequisites):
+            prerequisite.dependents = [
+                *filter(self.is_open, prerequisite.dependents),
+                transaction.id,
+            ]
+            self.save(prerequisite)
+        fresh: dict[str, object] = {
+            "state": State.OPEN,
+            "unfolded": [],
+            "dependents": [],
+            "pins": {},
+        }
+        self.save(
+            msgspec.structs.replace(transaction, started_ns=1000 * self.store.now_us(), **fresh)
         )
         self._raw.put(_open_key(transaction), b"")
 
     def end(self, transaction_id: int, state: State) -> list[int]:
-        """Commit or abort. Either aborts the open descendants. Return all that ended."""
+        """Commit or abort. Its open descendants and dependents abort. Return all that ended."""
         if transaction_id == TRUNK:
             raise InvalidRequest("there is no transaction to end")
         transaction = self.get(transaction_id)
         ended = [transaction_id]
         for child in self.opened_in(transaction_id):
-            ended += self.end(child.id, State.ABORTED)
+            if self.is_open(child.id):  # Or else it depended on a sibling.
+                ended += self.end(child.id, State.ABORTED)
         self._raw.put(_open_key(transaction), None)
         self._raw.put(keys.ENDED_TRANSACTIONS + pack(transaction_id), b"")
         overlays = [transaction_id, *transaction.unfolded]
         for each in overlays:
             fate = {"state": state, "parent": transaction.parent, "unfolded": []}
-            self._save(msgspec.structs.replace(self._load(each), **fate))
+            self.save(msgspec.structs.replace(self._load(each), **fate))
         if state is State.COMMITTED:
             parent = self._load(transaction.parent)
             parent.unfolded += overlays
-            self._save(parent)
+            self.save(parent)
+        self._accounts.settle(
+            transaction_id, transaction.parent if state is State.COMMITTED else None
+        )
+        for dependent in transaction.dependents:
+            if self.is_open(dependent):
+                ended += self.end(dependent, State.ABORTED)
         return ended
 
-    def written_nodes(self, transaction_id: int) -> Iterator[int]:
-        """Yield the node of each key that an open transaction has written."""
+    def written_keys(self, transaction_id: int) -> Iterator[bytes]:
         for each in (transaction_id, *self.get(transaction_id).unfolded):
             for key, _ in scan_prefix(self._versions, overlay_prefix(each)):
-                yield unpack(key, 10)
+                yield key[9:]
 
     def next_to_clear(self) -> int | None:
         ended = next(scan_prefix(self._raw, keys.ENDED_TRANSACTIONS), None)
@@ -185,7 +179,9 @@ class Transactions:
         """Fold or discard up to `limit` of an ended transaction's keys, then of its locks."""
         transaction = self._load(transaction_id)
         is_committed = transaction.state is State.COMMITTED
-        view = self.writable_view(transaction.parent if is_committed else TRUNK)
+        heir = transaction.parent if is_committed else TRUNK
+        overlays = overlays_of(lineage(self._versions, heir))
+        view = WritableLayers(self._versions, self.ledger, overlays, heir)
         prefix = overlay_prefix(transaction_id)
         page = [key for key, _ in islice(scan_prefix(self._versions, prefix), limit)]
         for key in (key.removeprefix(prefix) for key in page):
@@ -193,15 +189,15 @@ class Transactions:
                 view.store_in_overlay(prefix, key, None)
             elif key.startswith(keys.ORPHANS):
                 # Others could open the node until now, so its grace starts now.
-                view.put(key, pack(self._store.now_us() * 1000))
+                view.put(key, pack(self.store.now_us() * 1000))
             else:
                 view.put(key, view.get(key))
-        if len(page) == limit or self._locks.hand_over(transaction_id, limit):
+        if len(page) == limit or self.locks.hand_over(transaction_id, limit):
             return
         if is_committed:
             parent = self._load(transaction.parent)
             parent.unfolded.remove(transaction_id)
-            self._save(parent)
+            self.save(parent)
         self._versions.put(keys.TRANSACTIONS + pack(transaction_id), None)
         self._raw.put(keys.ENDED_TRANSACTIONS + pack(transaction_id), None)
 
@@ -216,7 +212,7 @@ class Transactions:
         assert transaction is not None
         return transaction
 
-    def _save(self, transaction: Transaction) -> None:
+    def save(self, transaction: Transaction) -> None:
         key = keys.TRANSACTIONS + pack(transaction.id)
         self._versions.put(key, msgspec.msgpack.encode(transaction))
 

@@ -1,20 +1,23 @@
-"""Typed access to the nodes in one view, for the length of one request.
+"""Typed access to the nodes in one view, for one user and the length of one request.
 
 A tree notes each node and entry that it reads or writes. Those `facts` are what a mount may
 cache, and the `touched` nodes are what other mounts must forget.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from typing import Protocol
 
 import msgspec
 
 from yfs.cypress import keys
+from yfs.cypress.access import ROOT_IDENTITY, Identity, Permission, allows
+from yfs.cypress.accounts import Usage
 from yfs.cypress.extents import Extent, decode_extent, encode_extent
 from yfs.cypress.locks import Claim
-from yfs.cypress.nodes import Node, NodeType, decode_node, encode_node
-from yfs.errors import NoSuchNode, NotADirectory
+from yfs.cypress.nodes import SNAPSHOTS, Node, NodeType, decode_node, encode_node, quote
+from yfs.errors import NoSuchNode, NotADirectory, PermissionDenied, ReadOnly
 from yfs.ids import ROOT, format_id
-from yfs.store.view import View, WritableView, pack, prefix_end, unpack
+from yfs.store.view import View, pack, prefix_end, unpack
 
 
 class Facts(msgspec.Struct, array_like=True):
@@ -24,8 +27,9 @@ class Facts(msgspec.Struct, array_like=True):
 
 
 class Tree:
-    def __init__(self, view: View) -> None:
+    def __init__(self, view: View, identity: Identity = ROOT_IDENTITY) -> None:
         self._view = view
+        self.identity = identity
         self.facts = Facts()
 
     def find(self, node_id: int) -> Node | None:
@@ -46,7 +50,9 @@ class Tree:
         return node
 
     def child(self, parent: int, name: bytes) -> Node | None:
-        self.directory(parent)
+        directory = self.directory(parent)
+        if name == SNAPSHOTS:
+            return self.find(directory.snapshots)
         child = unpack(self._view.get(keys.of_node(parent, keys.ENTRY, name)) or b"")
         self._note_entry(parent, name, child)
         return self.node(child) if child else None
@@ -58,7 +64,7 @@ class Tree:
             yield name, self.node(unpack(stored))
 
     def ancestry(self, node_id: int) -> Iterator[Node]:
-        """Yield a node and the directories above it, up to the root or a removed one."""
+        """Yield a node and the directories above it, up to the root or a destroyed one."""
         node = self.find(node_id)
         while node:
             yield node
@@ -79,6 +85,23 @@ class Tree:
         for end, stored in self._section(node_id, keys.EXTENT, pack(start + 1)):
             yield decode_extent(unpack(end), stored)
 
+    def may(self, permission: Permission, node_id: int) -> bool:
+        if self.identity.is_root:
+            return True
+        ancestry = list(self.ancestry(node_id))
+        if ancestry and ancestry[-1].id != ROOT:
+            # With no way up to the root, there is nothing to inherit.
+            return ancestry[0].owner == self.identity.user
+        return allows(ancestry, self.identity, permission)
+
+    def require(self, permission: Permission, node_id: int) -> Node:
+        node = self.node(node_id)
+        if not self.may(permission, node_id):
+            raise PermissionDenied(
+                f"user {self.identity.user!r} may not {permission} {quote(self.path(node_id))}"
+            )
+        return node
+
     def _section(
         self, node_id: int, section: bytes, start: bytes = b""
     ) -> Iterator[tuple[bytes, bytes]]:
@@ -90,29 +113,50 @@ class Tree:
         self.facts.entries.setdefault(parent, {})[name] = child
 
 
+class Branch(Protocol):
+    """Where a tree's changes go: the trunk, or a transaction."""
+
+    @property
+    def view(self) -> View: ...
+
+    def put(self, key: bytes, value: bytes | None) -> None: ...
+
+    def lock(self, tree: Tree, node_id: int, claim: Claim) -> None: ...
+
+    def is_new(self, node_id: int) -> bool:
+        """Was this node made in this very transaction?"""
+
+    def past(self, commit: int, identity: Identity) -> Tree: ...
+
+
 class EditableTree(Tree):
     """A tree that mutations are applied to. Whoever changes a node must first `lock` it."""
 
-    def __init__(
-        self,
-        view: WritableView,
-        now_ns: int,
-        lock: Callable[[Tree, int, Claim], None],
-        past: Callable[[int], Tree],
-    ) -> None:
-        super().__init__(view)
-        self._put = view.put
-        self._lock = lock
+    def __init__(self, branch: Branch, identity: Identity, now_ns: int) -> None:
+        super().__init__(branch.view, identity)
+        self.branch = branch
         self.now_ns = now_ns
-        self.past = past
         self.touched: set[int] = set()
+        self.written: list[bytes] = []
+        self.charges: dict[str, Usage] = {}
+        self.grown_orphans: list[Node] = []
 
-    def lock(self, node_id: int, claim: Claim) -> Node:
-        node = self.node(node_id)
-        self._lock(self, node_id, claim)
+    def lock(self, node_id: int, claim: Claim, permission: Permission = Permission.WRITE) -> Node:
+        node = self.require(permission, node_id)
+        if node.is_frozen:
+            raise ReadOnly(f"{quote(self.path(node_id))} is in a snapshot, which cannot change")
+        self.branch.lock(self, node_id, claim)
         return node
 
     def insert(self, node: Node) -> None:
+        old = self.facts.nodes.get(node.id)
+        if not old or (old.account, Usage.of(old)) != (node.account, Usage.of(node)):
+            for each, sign in ((old, -1), (node, +1)):
+                if each:
+                    charge = self.charges.get(each.account, Usage())
+                    self.charges[each.account] = charge.plus(Usage.of(each), sign)
+        elif not node.links and node.filled_bytes > old.filled_bytes:
+            self.grown_orphans.append(node)
         self.facts.nodes[node.id] = node
         self.touched.add(node.id)
         self._put(keys.of_node(node.id, keys.RECORD), encode_node(node))
@@ -139,5 +183,10 @@ class EditableTree(Tree):
     def drop_extent(self, node_id: int, extent: Extent) -> None:
         self._put(keys.of_node(node_id, keys.EXTENT, pack(extent.end)), None)
 
-    def mark_orphan(self, node_id: int) -> None:
-        self._put(keys.ORPHANS + pack(node_id), pack(self.now_ns))
+    def mark(self, kind: bytes, node_id: int, is_set: bool = True) -> None:
+        """Put a node on, or take it off, one of the lists that upkeep goes through."""
+        self._put(kind + pack(node_id), pack(self.now_ns) if is_set else None)
+
+    def _put(self, key: bytes, value: bytes | None) -> None:
+        self.written.append(key)
+        self.branch.put(key, value)

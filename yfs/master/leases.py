@@ -10,11 +10,14 @@ everything from each, under a new generation.
 This is a state machine: it is handed the time, and never waits.
 """
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 
 import msgspec
+
+from yfs.cypress.access import ROOT_USER
+from yfs.master.openings import Opening, Openings
 
 LEASE_TTL_S = 10.0
 MAX_LEASES = 200_000
@@ -22,6 +25,7 @@ MAX_LEASES = 200_000
 
 EVERYTHING = 0
 """Stands in a recall for every node and every view."""
+_NO_NODE = -1
 
 
 class Recall(msgspec.Struct, array_like=True):
@@ -35,15 +39,20 @@ class Recall(msgspec.Struct, array_like=True):
 class Holder:
     generation: int
     expires_at: float
+    user: str = ROOT_USER
     issued: int = 1
     acknowledged: int = 0
     last_call: int = 0
+    openings: Openings = field(default_factory=Openings)
     held: dict[int, None] = field(default_factory=dict)
     recalling: dict[int, int] = field(default_factory=lambda: {EVERYTHING: 1})
     """The number of the recall that took each lease, until that is acknowledged."""
 
     def outstanding(self) -> Recall:
         return Recall(self.generation, self.issued, list(self.recalling))
+
+    def debt(self) -> "Debt":
+        return Debt(self, self.issued, self.expires_at)
 
     def take_back(self, ids: Collection[int]) -> None:
         self.issued += 1
@@ -61,9 +70,12 @@ class Debt:
 
     holder: Holder
     number: int
+    lapses_at: float
+    """The holder cannot learn of a longer lease than this without learning of the recall too."""
 
     def is_settled(self, now: float) -> bool:
-        return self.holder.acknowledged >= self.number or self.holder.expires_at <= now
+        has_lapsed = min(self.lapses_at, self.holder.expires_at) <= now
+        return has_lapsed or self.holder.acknowledged >= self.number
 
 
 class Leases:
@@ -75,8 +87,10 @@ class Leases:
         holder = self._holders.get(session)
         return holder if holder and holder.expires_at > now else None
 
-    def renew(self, session: int, generation: int, acknowledged: int, now: float) -> Holder:
-        holder = self.holder(session, now) or Holder(self._new_generation(), now)
+    def renew(
+        self, session: int, generation: int, acknowledged: int, now: float, user: str = ROOT_USER
+    ) -> Holder:
+        holder = self.holder(session, now) or Holder(self._new_generation(), now, user)
         self._holders[session] = holder
         holder.expires_at = now + LEASE_TTL_S
         if generation == holder.generation and acknowledged > holder.acknowledged:
@@ -98,8 +112,43 @@ class Leases:
                 holder.take_back(held)
             # A lease that an earlier change recalled may be in use until that is acknowledged.
             if any(each in holder.recalling for each in (EVERYTHING, *ids)):
-                debts.append(Debt(holder, holder.issued))
+                debts.append(holder.debt())
         return debts
+
+    def update_openings(
+        self,
+        holder: Holder,
+        open: list[Opening],
+        opening: list[Opening],
+        last_call: int,
+        now: float,
+    ) -> None:
+        holder.openings.keep_only([*open, *opening], last_call)
+        others = [
+            each for each in self._holders.values() if each is not holder and each.expires_at > now
+        ]
+        # A new lease takes over the old one's openings, unless another mount has meanwhile.
+        for each in open:
+            if not any(any(other.openings.against(each, is_own=False)) for other in others):
+                holder.openings.add(each, last_call)
+
+    def rivals(
+        self, wanted: list[Opening], session: int, now: float
+    ) -> Iterator[tuple[Holder, Opening]]:
+        """Yield the openings that stand in the way of a session's."""
+        for holder_session, holder in self._holders.items():
+            for each in wanted if holder.expires_at > now else ():
+                for rival in holder.openings.against(each, is_own=holder_session == session):
+                    yield holder, rival
+
+    def question_rivals(self, wanted: list[Opening], session: int, now: float) -> list[Debt]:
+        """Make the holders that may stand in the way renew at once, and so say what is open."""
+        holders = {holder for holder, _ in self.rivals(wanted, session, now)}
+        # One that has yet to acknowledge anything has not told this master what it has open.
+        holders |= {h for h in self._holders.values() if not h.acknowledged and h.expires_at > now}
+        for holder in holders:
+            holder.take_back([_NO_NODE])
+        return [holder.debt() for holder in holders]
 
     def release(self, session: int) -> None:
         if holder := self._holders.pop(session, None):

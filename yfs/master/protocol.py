@@ -4,21 +4,30 @@ Mutations travel as the very records that Cypress applies, so there is no second
 step. This protocol is internal: both ends must run the same release.
 """
 
-from functools import cache
-from typing import Any, Generic, TypeVar, cast, get_args
+import operator
+from collections.abc import Iterator
+from functools import cache, reduce
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast, get_args
 
 import msgspec
 
+from yfs.cypress.access import Permission
+from yfs.cypress.accounts import Account
 from yfs.cypress.extents import Extent
+from yfs.cypress.history import Former
 from yfs.cypress.ledger import Garbage
+from yfs.cypress.locks import Claim
 from yfs.cypress.mutations import Mutation
 from yfs.cypress.nodes import Node
-from yfs.cypress.paths import Resolved
+from yfs.cypress.paths import Path, Resolved
+from yfs.cypress.principals import Subject, Token
 from yfs.cypress.transactions import Transaction
 from yfs.cypress.tree import Facts
 from yfs.errors import Failure, from_failure
 from yfs.ids import TRUNK
+from yfs.master.feed import Page
 from yfs.master.leases import Recall
+from yfs.master.openings import Opening
 from yfs.master.sessions import Holds, Process
 
 CALLS = "/yfs.Master/Calls"
@@ -28,48 +37,52 @@ CHECK = "/yfs.Cluster/Check"
 PUT_CHUNK = "/yfs.Node/Put"
 READ_CHUNK = "/yfs.Node/Read"
 
-Result = TypeVar("Result")
+Result = TypeVar("Result", covariant=True)
 
 
 class Request(msgspec.Struct, Generic[Result], array_like=True, tag=True):
-    pass
+    """Unless it is a `Write`, it does no harm when it is repeated."""
+
+
+class Query(Request[Result]):
+    """It reads the tree of its scope."""
 
 
 class Write(Request[None]):
-    """A request that must apply once, and so needs a session."""
+    """It must apply once, and so needs a session."""
 
 
-class Change(Write):
-    """Apply the mutations in order, all or none."""
+class ForRoot:
+    """Marks a request that no other user may make."""
 
-    mutations: list[Mutation]
-
-
-class AddChunks(Write):
-    """Report finished uploads. A chunk that no extent then names is collected."""
-
-    chunks: list[int]
+    __slots__ = ()
 
 
-class Begin(Write):
-    transaction: Transaction
+class OnTransactions:
+    """Marks a request about transactions or their locks."""
+
+    __slots__ = ()
 
 
-class End(Write):
-    transaction: int
-    commit: bool
+# Reading a tree
 
 
-class Resolve(Request[Resolved]):
-    names: tuple[bytes, ...]
-    follow_last: bool
+class Resolve(Query[Resolved]):
+    path: Path
 
 
-class GetNode(Request[Node]):
+class Access(Query[Node]):
+    """Return a node if the user may use it so, for data that the master does not serve itself."""
+
+    path: Path
+    permission: Permission
+
+
+class GetNode(Query[Node]):
     node: int
 
 
-class Lookup(Request[Node | None]):
+class Lookup(Query[Node | None]):
     parent: int
     name: bytes
 
@@ -79,7 +92,7 @@ class Listing(msgspec.Struct, array_like=True):
     is_last: bool
 
 
-class ListEntries(Request[Listing]):
+class ListEntries(Query[Listing]):
     """One page of a directory, in byte order."""
 
     directory: int
@@ -87,7 +100,7 @@ class ListEntries(Request[Listing]):
 
 
 class Window(msgspec.Struct, array_like=True):
-    """All the extents that have a byte in [start, stop), at one revision of a node."""
+    """All the extents that have a byte in [start, stop), as they are in one version of a node."""
 
     node: Node
     start: int
@@ -98,31 +111,124 @@ class Window(msgspec.Struct, array_like=True):
         return self.start <= offset and (offset < self.stop or self.stop >= self.node.size)
 
 
-class ReadExtents(Request[Window]):
+class ReadExtents(Query[Window]):
     node: int
     start: int = 0
 
 
-class GetAttributes(Request[tuple[Node, dict[bytes, bytes]]]):
+class GetGrant(Query[bytes]):
+    """Return a grant to read the chunk that a node has at this offset."""
+
+    node: int
+    offset: int
+    chunk: int
+
+
+class GetAttributes(Query[tuple[Node, dict[bytes, bytes]]]):
     node: int
 
 
-class GetPath(Request[bytes]):
+class GetPath(Query[bytes]):
     node: int
+
+
+class HeldLock(msgspec.Struct, array_like=True):
+    transaction: int
+    claim: Claim | None
+    """None for a snapshot lock."""
+    is_queued: bool
+
+
+class ListLocks(Query[list[HeldLock]]):
+    node: int
+
+
+class Removed(msgspec.Struct, array_like=True):
+    nodes: list[Former]
+    next_start: bytes | None
+
+
+class ListRemoved(Query[Removed]):
+    """What was last removed under the name `start`, or under each name from there on."""
+
+    directory: int
+    start: bytes
+    is_range: bool
+
+
+class FindOverwritten(Query[Former | None]):
+    node: int
+
+
+class ReadFeed(Query[Page]):
+    path: bytes
+    cursor: int
+
+
+# Changing a tree
+
+
+class Change(Write):
+    """Apply the mutations in order, all or none."""
+
+    mutations: list[Mutation]
+    opening: Opening | None = None
+    """What the mount has open for writing, if this succeeds."""
+
+
+class AddChunks(Write):
+    """Report finished uploads. A chunk that no extent then names is collected."""
+
+    sizes: dict[int, int]
+
+
+# Transactions and locks
+
+
+class Begin(Write, OnTransactions):
+    """Begin a transaction inside that of the scope."""
+
+    transaction: Transaction
+
+
+class End(Write, OnTransactions):
+    transaction: int
+    commit: bool
+
+
+class PingTransaction(Request[None], OnTransactions):
+    transaction: int
+
+
+class ListTransactions(Request[list[Transaction]], OnTransactions):
+    """All the open ones, or those that the scope's transaction has in one directory."""
+
+    directory: int = 0
+
+
+class Acquire(Request[int], OnTransactions):
+    """Return a number above that of every earlier holder, or 0 while it waits in the queue."""
+
+    node: int
+    claim: Claim
+    wait: bool
+
+
+class Pin(Write, OnTransactions):
+    node: int
+
+
+class Unlock(Write, OnTransactions):
+    node: int
+    only_queued: Claim | None = None
+    """Just leave the queue for this lock."""
+
+
+# Sessions and the cluster
 
 
 class TakeSnapshot(Request[int]):
     """Return a commit number at which the present can be read again."""
-
-
-class GetTransaction(Request[Transaction]):
-    transaction: int
-
-
-class ListTransactions(Request[list[Transaction]]):
-    """All the open ones, or those that the caller's transaction has in one directory."""
-
-    directory: int = 0
 
 
 class OpenSession(Request[int]):
@@ -146,61 +252,101 @@ class ListProcesses(Request[list[Process]]):
 class Space(msgspec.Struct, array_like=True):
     total_bytes: int
     free_bytes: int
+    nodes: int
+    history_bytes: int
 
 
 class GetSpace(Request[Space]):
     pass
 
 
-class Collect(Request[list[int]]):
+class ListAccounts(Request[list[Account]]):
+    pass
+
+
+# The owner's and the cluster's own business
+
+
+class Collect(Request[list[int]], ForRoot):
     """Drop the tombstones that their keeper has acted on, and return some that remain."""
 
     kind: Garbage
     done: list[int]
 
 
-class IsAlive(Request[bool]):
-    """Is this chunk or row set still in the ledger?"""
-
-    blob: int
-
-
-AnyRequest = (
-    Change
-    | AddChunks
-    | Begin
-    | End
-    | Resolve
-    | GetNode
-    | Lookup
-    | ListEntries
-    | ReadExtents
-    | GetAttributes
-    | GetPath
-    | TakeSnapshot
-    | GetTransaction
-    | ListTransactions
-    | OpenSession
-    | ReserveIds
-    | CloseSession
-    | ListProcesses
-    | GetSpace
-    | Collect
-    | IsAlive
-)
+class Chores(msgspec.Struct, array_like=True):
+    nodes: list[Node]
+    next_start: int
+    """0 at the end."""
 
 
-class Scope(msgspec.Struct, frozen=True, array_like=True):
-    """Which view a request is made in."""
+class ListChores(Request[Chores], ForRoot):
+    """One page of the nodes that have expired, or of the files to compact."""
+
+    is_expiry: bool
+    start: int
+
+
+class ListPrincipals(Request[tuple[list[Subject], list[Token]]], ForRoot):
+    pass
+
+
+class AddSubject(Write, ForRoot):
+    name: str
+    is_group: bool
+
+
+class RemoveSubject(Write, ForRoot):
+    name: str
+    is_group: bool
+
+
+class SetMembership(Write, ForRoot):
+    group: str
+    member: str
+    is_member: bool
+
+
+class AddToken(Write, ForRoot):
+    user: str
+    digest: bytes
+
+
+class RevokeToken(Write, ForRoot):
+    id: str
+
+
+class DefineAccount(Write, ForRoot):
+    account: Account
+
+
+class RemoveAccount(Write, ForRoot):
+    name: str
+
+
+def _concrete(kind: Any) -> Iterator[type]:
+    for subclass in kind.__subclasses__():
+        yield from _concrete(subclass) if subclass in (Query, Write) else [subclass]
+
+
+if TYPE_CHECKING:
+    AnyRequest = Request[Any]
+else:
+    AnyRequest = reduce(operator.or_, _concrete(Request))
+
+
+class Scope(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True):
+    """Which view a request is made in, and on what conditions."""
 
     transaction: int = TRUNK
     commit: int = 0
     """Read as of this commit number, not the present."""
     is_leased: bool = False
     """The client will cache the reply's facts."""
-
-    def wrap(self, request: Request[Any]) -> "tuple[Scope, AnyRequest]":
-        return self, cast(AnyRequest, request)
+    prerequisites: tuple[int, ...] = ()
+    """A write fails unless these transactions are open,"""
+    revisions: tuple[tuple[int, int], ...] = ()
+    """and each of these nodes is at this revision."""
 
 
 class Call(msgspec.Struct, array_like=True):
@@ -233,6 +379,11 @@ class Renewal(msgspec.Struct, array_like=True):
     session: int
     generation: int
     acknowledged: int
+    open: list[Opening] = []
+    opening: list[Opening] = []
+    """Asked for, and not yet known to be granted."""
+    last_call: int = 0
+    wait_s: float = float("inf")
 
 
 class Ping(msgspec.Struct, array_like=True):

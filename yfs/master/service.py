@@ -6,9 +6,11 @@ from collections.abc import Iterator
 import msgspec
 from msgspec.msgpack import encode
 
-from yfs.chunks.directory import ChunkDirectory
+from yfs.chunks import grants
+from yfs.chunks.directory import ChunkDirectory, Disk
 from yfs.chunks.medium import Chunks
-from yfs.cypress import fsck, keys
+from yfs.cypress import fsck, keys, principals
+from yfs.cypress.access import ROOT_USER
 from yfs.errors import Damaged, InvalidRequest
 from yfs.home import Home
 from yfs.ids import format_id
@@ -25,44 +27,58 @@ from yfs.store.writer import Store
 _decode_call = msgspec.msgpack.Decoder(p.Call).decode
 _decode_renewal = msgspec.msgpack.Decoder(p.Renewal).decode
 _decode_ping = msgspec.msgpack.Decoder(p.Ping).decode
-_decode_read = msgspec.msgpack.Decoder(tuple[int, int, int]).decode
+_decode_read = msgspec.msgpack.Decoder(tuple[int, int, int, bytes]).decode
 
 
 class MasterService:
-    def __init__(self, home: Home) -> None:
+    def __init__(self, home: Home, root_token: str) -> None:
+        self._root_digest = principals.digest(root_token)
         self._store = Store(LmdbEngine(home.cypress), keys.LAYOUT)
-        self._state = MasterState(self._store)
-        self._directory = ChunkDirectory.create(home.chunks, self._state.cluster_id)
+        self._state = MasterState(self._store, Disk(home.cypress))
+        self.cluster_id = self._state.cluster_id
+        self._directory = ChunkDirectory.create(home.chunks, self.cluster_id)
+        self._master = Master(self._state)
         self._upkeep = upkeep.Upkeep(self._state, self._directory)
         self._periodic = Periodic("master upkeep", self._upkeep.step, upkeep.INTERVAL_S)
-        self._master = Master(self._state, home.chunks)
-        self.hello = wire.Hello(
-            wire.PROTOCOL_VERSION, self._state.cluster_id, os.fsencode(home.chunks)
-        )
 
     def methods(self) -> server.Methods:
         master = self._master
         return {
-            wire.HELLO: server.unary(lambda _: encode(self.hello)),
-            p.CALLS: server.round_trips(lambda data: encode(master.answer(_decode_call(data)))),
-            p.RENEWALS: server.round_trips(
-                lambda data: encode(master.renew(_decode_renewal(data)))
+            wire.HELLO: server.unary(self._hello),
+            p.CALLS: server.round_trips(
+                lambda u, data: encode(master.answer(u, _decode_call(data)))
             ),
-            p.PING: server.unary(lambda data: encode(master.ping(_decode_ping(data)))),
+            p.RENEWALS: server.round_trips(
+                lambda u, data: encode(master.renew(u, _decode_renewal(data)))
+            ),
+            p.PING: server.unary(lambda u, data: encode(master.ping(u, _decode_ping(data)))),
             p.PUT_CHUNK: server.unary(self._put_chunk),
-            p.READ_CHUNK: server.unary(lambda data: self._directory.read(*_decode_read(data))),
+            p.READ_CHUNK: server.unary(self._read_chunk),
         }
 
-    def ask(self, request: p.Request[p.Result]) -> p.Result:
-        """Answer a query from another role in this process."""
-        (reply,) = self._master.answer(p.Call(0, 0, [p.Scope().wrap(request)])).replies
+    def user_of(self, token: str) -> str | None:
+        state, digest = self._state, principals.digest(token)
+
+        def look_up() -> str | None:
+            if user := state.principals.user_of(digest):
+                state.known_tokens[digest] = user
+            return user
+
+        if digest == self._root_digest:
+            return ROOT_USER
+        return state.known_tokens.get(digest) or self._store.run(look_up)
+
+    def ask(self, user: str, scope: p.Scope, request: p.Request[p.Result]) -> p.Result:
+        """Answer a request from another role in this process, made for a user."""
+        (reply,) = self._master.answer(user, p.Call(0, 0, [(scope, request)])).replies
         return reply.unwrap(request)
 
     def check(self) -> Iterator[str]:
         """Yield a sentence for each fault in the namespace or in the chunks that it uses."""
-        chunks = Chunks(self._directory)
-        with self._upkeep.pins.pin() as snapshot:
-            yield from fsck.check(snapshot)
+        chunks, store = Chunks(self._directory), self._store
+        accounts, commit = store.run(lambda: (self._state.accounts.all(), store.versions.cut()))
+        with self._upkeep.pins.pin(commit) as snapshot:
+            yield from fsck.check(snapshot, accounts)
             for chunk, path in fsck.chunks_in_use(snapshot):
                 try:
                     chunks.read(chunk)
@@ -73,10 +89,25 @@ class MasterService:
         self._periodic.stop()
         self._store.close()
 
-    def _put_chunk(self, data: bytes) -> bytes:
-        """The message is the chunk's id, then its frame."""
-        chunk = unpack(data)
-        if self._store.run(lambda: self._state.ledger.knows(chunk)):
-            raise InvalidRequest(f"chunk {format_id(chunk)} is in use, and chunks never change")
-        self._directory.put(chunk, [memoryview(data)[8:]])
+    def _hello(self, user: str, _: bytes) -> bytes:
+        directory = os.fsencode(self._directory.path) if user == ROOT_USER else b""
+        return encode(wire.Hello(wire.PROTOCOL_VERSION, self.cluster_id, user, directory))
+
+    def _put_chunk(self, user: str, data: bytes) -> bytes:
+        """The message is the session's id, the chunk's id, and the frame."""
+        state, session, chunk = self._state, unpack(data), unpack(data, 8)
+
+        def admit() -> None:
+            state.sessions.require_owner(session, user, [chunk])
+            if state.ledger.knows(chunk):
+                raise InvalidRequest(f"chunk {format_id(chunk)} is in use, and chunks never change")
+
+        self._store.run(admit)
+        self._directory.put(chunk, [memoryview(data)[16:]])
         return b""
+
+    def _read_chunk(self, user: str, data: bytes) -> bytes:
+        chunk, offset, size, grant = _decode_read(data)
+        if user != ROOT_USER:
+            grants.verify(self._state.grant_secret, user, chunk, grant)
+        return self._directory.read(chunk, offset, min(size, wire.MAX_MESSAGE_BYTES))

@@ -54,6 +54,7 @@ class Holds(msgspec.Struct, array_like=True):
 
 class Session(msgspec.Struct, array_like=True):
     process: Process
+    user: str
     blocks: list[int]
 
 
@@ -67,48 +68,50 @@ class Sessions:
         self._heard_at: dict[int, float] = {}
         self._holds: dict[int, Holds] = {}
 
-    def open(self, process: Process) -> int:
+    def open(self, process: Process, user: str) -> int:
         block = self._next_block()
-        self._save(block * IDS_PER_BLOCK, Session(process, [block]))
+        self._save(block * IDS_PER_BLOCK, Session(process, user, [block]))
         return block * IDS_PER_BLOCK
 
-    def reserve_ids(self, session_id: int) -> int:
-        session = self.get(session_id)
+    def reserve_ids(self, session_id: int, user: str) -> int:
+        session = self.get(session_id, user)
         session.blocks.append(self._next_block())
         self._save(session_id, session)
         return session.blocks[-1] * IDS_PER_BLOCK
 
-    def get(self, session_id: int) -> Session:
-        if stored := self._raw.get(keys.SESSIONS + pack(session_id)):
-            return _decode(stored)
+    def get(self, session_id: int, user: str | None) -> Session:
+        """Return a session, which must be this user's, if one is given."""
+        stored = self._raw.get(keys.SESSIONS + pack(session_id))
+        if stored and user in (None, (session := _decode(stored)).user):
+            return session
         raise SessionExpired("this client was silent for so long that its session ended")
 
-    def require_owner(self, session_id: int, ids: list[int]) -> None:
-        if not {block_of(each) for each in ids} <= set(self.get(session_id).blocks):
-            raise SessionExpired("the session that uploaded this data has ended")
+    def require_owner(self, session_id: int, user: str, ids: list[int]) -> None:
+        if not {block_of(each) for each in ids} <= set(self.get(session_id, user).blocks):
+            raise SessionExpired("these ids or chunks belong to another session, or an ended one")
 
     def close(self, session_id: int) -> None:
-        for block in self.get(session_id).blocks:
+        for block in self.get(session_id, None).blocks:
             self._ledger.add_tombstone(Garbage.ID_BLOCK, block)
         self._raw.put(keys.SESSIONS + pack(session_id), None)
         self._heard_at.pop(session_id, None)
         self._holds.pop(session_id, None)
 
-    def ping(self, session_id: int, holds: Holds, now: float) -> None:
-        self.get(session_id)
+    def ping(self, session_id: int, user: str, holds: Holds, now: float) -> None:
+        self.get(session_id, user)
         self._heard_at[session_id] = now
         self._holds[session_id] = holds
 
-    def all(self) -> Iterator[tuple[int, Process]]:
+    def all(self) -> Iterator[tuple[int, Session]]:
         for key, stored in scan_prefix(self._raw, keys.SESSIONS):
-            yield unpack(key, 1), _decode(stored).process
+            yield unpack(key, 1), _decode(stored)
 
     def departed(self, now: float) -> list[int]:
         return [
             session_id
-            for session_id, process in self.all()
+            for session_id, session in self.all()
             if now - self._heard_at.setdefault(session_id, now) > SESSION_TTL_S
-            or process.is_known_dead()
+            or session.process.is_known_dead()
         ]
 
     def snapshots(self) -> set[int]:

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
@@ -13,11 +14,13 @@ from cachetools import LRUCache
 from yfs.client.connection import Connection
 from yfs.client.cypress import Cypress
 from yfs.cypress import mutations as m
-from yfs.cypress.namespace import MAX_NAME_BYTES
-from yfs.cypress.nodes import Node
+from yfs.cypress.access import ROOT_USER, Permission
+from yfs.cypress.nodes import MAX_NAME_BYTES, Node
+from yfs.cypress.paths import Path
 from yfs.errors import YfsError
 from yfs.master import protocol as p
 from yfs.master.leases import Recall
+from yfs.master.openings import Opening
 from yfs.mount.cache import Cache
 from yfs.rpc.link import RoundTrips
 
@@ -43,6 +46,8 @@ class Cluster:
         self._attributes: LRUCache[tuple[int, int], tuple[int, dict[bytes, bytes]]] = LRUCache(
             _DETAIL_CACHE_BYTES, lambda held: 512 + sum(128 + len(v) for v in held[1].values())
         )
+        self._open: Counter[Opening] = Counter()
+        self._opening: Counter[Opening] = Counter()
         token = trio.lowlevel.current_trio_token()
 
         def observe(call: p.Call, answer: p.Answer | None) -> None:
@@ -66,6 +71,28 @@ class Cluster:
     async def change(self, transaction: int, *mutations: m.Mutation) -> None:
         await in_thread(lambda: self.leased(transaction).change(*mutations))
 
+    async def open_for_writing(self, opening: Opening, *mutations: m.Mutation) -> None:
+        """Apply the mutations and register the opening, unless the file is being written elsewhere.
+
+        Shells ignore a failed close, so whatever would refuse the writes must refuse the open.
+        """
+        cypress = self.leased(opening.transaction)
+        self._opening[opening] += 1
+        try:
+            changes = (*mutations, m.Lock(opening.node))
+            await in_thread(lambda: cypress.change(*changes, opening=opening))
+            self._open[opening] += 1
+        finally:
+            _count_down(self._opening, opening)
+
+    def close_for_writing(self, opening: Opening) -> None:
+        _count_down(self._open, opening)
+
+    async def open_for_reading(self, transaction: int, node: Node) -> None:
+        """Ask the master even if all is cached, when it must allow this use or count it."""
+        if node.idle_timeout_ns or self.connection.link.hello.user != ROOT_USER:
+            await self.ask(transaction, p.Access(Path((), start=node.id), Permission.READ))
+
     async def new_id(self) -> int:
         return self.connection.spare_id() or await in_thread(self.connection.new_id)
 
@@ -84,7 +111,7 @@ class Cluster:
         """Return the extents at an offset, and some that follow."""
         key = transaction, node_id
         window, node = self._windows.get(key), self.cache.node(*key)
-        if not (window and node and window.node.revision == node.revision):
+        if not (window and window.node == node):
             # From the front, since one window holds most files, in whatever order they are read.
             window = self._windows[key] = await self.ask(transaction, p.ReadExtents(node_id))
         if not window.covers(offset):
@@ -96,8 +123,8 @@ class Cluster:
     async def attributes(self, transaction: int, node_id: int) -> dict[bytes, bytes]:
         key = transaction, node_id
         held, node = self._attributes.get(key), self.cache.node(*key)
-        if node and node.revision == 1:
-            return {}  # Setting one would have raised the revision.
+        if node and not node.attribute_count:
+            return {}
         if held and node and held[0] == node.revision:
             return held[1]
         node, attributes = await self.ask(transaction, p.GetAttributes(node_id))
@@ -109,8 +136,9 @@ class Cluster:
         """Renew the leases and carry out recalls, for ever. Started once the first is held."""
         stream = RoundTrips(self.connection.link, p.RENEWALS)
 
-        def renew(generation: int, acknowledged: int) -> Recall:
-            renewal = p.Renewal(self.connection.session(), generation, acknowledged)
+        def renew(renewal: p.Renewal) -> Recall:
+            renewal.session = self.connection.session()
+            renewal.wait_s = self.connection.link.deadline_s / 2
             reply = stream.exchange(msgspec.msgpack.encode(renewal))
             return msgspec.msgpack.decode(reply, type=Recall)
 
@@ -118,10 +146,12 @@ class Cluster:
         limiter = trio.CapacityLimiter(1)
         is_started = False
         while True:
-            asked_at, known = time.monotonic(), (self.cache.generation, self.cache.acknowledged)
+            asked_at, cache = time.monotonic(), self.cache
+            openings = list(self._open), list(self._opening), self.connection.last_call
+            renewal = p.Renewal(0, cache.generation, cache.acknowledged, *openings)
             try:
                 recall = await trio.to_thread.run_sync(
-                    renew, *known, abandon_on_cancel=True, limiter=limiter
+                    renew, renewal, abandon_on_cancel=True, limiter=limiter
                 )
             except YfsError as error:
                 _log.info("cannot renew leases: %s", error)
@@ -131,3 +161,9 @@ class Cluster:
             if not is_started:
                 task_status.started()
                 is_started = True
+
+
+def _count_down(counts: Counter[Opening], opening: Opening) -> None:
+    counts[opening] -= 1
+    if not counts[opening]:
+        del counts[opening]

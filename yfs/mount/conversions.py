@@ -7,6 +7,7 @@ replaces the table in one step when they close the file.
 
 import errno
 import os
+import re
 import tempfile
 import weakref
 from contextlib import AbstractContextManager
@@ -20,6 +21,7 @@ from pyfuse3 import EntryAttributes, FUSEError
 from yfs.client.cypress import Cypress
 from yfs.cypress import mutations as m
 from yfs.cypress.nodes import STATIC, Node, NodeType, quote
+from yfs.cypress.paths import Path
 from yfs.errors import AlreadyExists, InvalidRequest, NoSuchNode, NotPermitted
 from yfs.master import protocol as p
 from yfs.mount.cluster import in_thread
@@ -30,6 +32,7 @@ from yfs.tables import kinds
 
 NAME = b".tables"
 _EXTENSIONS = (b"csv", b"tsv", b"jsonl", b"parquet", b"arrow")
+_RSYNC_TEMPORARY = re.compile(rb"\.(.+)\.\w{6}", re.DOTALL)
 
 
 class _Spool:
@@ -81,7 +84,7 @@ class TablesDirectory(Unlisted):
             file = TableFile(self, name)
             _require_table(await file.occupant())
         fields = {"mode": mode & 0o777, "uid": caller.uid, "gid": caller.gid}
-        handle = _ImportHandle(file, fields, is_emptied=True)
+        handle = _ImportHandle(file, fields, "", is_emptied=True)
         return file, await file.attributes(), handle
 
     async def remove(self, name: bytes, is_directory: bool) -> None:
@@ -141,9 +144,10 @@ class TableFile(Unlisted):
         if not (table := await self.table()):
             raise NoSuchNode(f"there is no table {quote(self.table_name)}")
         if not flags & os.O_ACCMODE:
+            await self.cluster.open_for_reading(self.owner.transaction, table)
             return _ExportHandle(await self._export(table))
         await self.cluster.change(self.owner.transaction, m.Lock(table.id))
-        return _ImportHandle(self, {}, is_emptied=bool(flags & os.O_TRUNC))
+        return _ImportHandle(self, {}, table.schema, is_emptied=bool(flags & os.O_TRUNC))
 
     async def _export(self, table: Node) -> _Spool:
         version = table.revision
@@ -168,10 +172,13 @@ class _ExportHandle(Handle):
 
 
 class _ImportHandle(_ExportHandle):
-    def __init__(self, file: TableFile, fields: dict[str, int], is_emptied: bool) -> None:
+    def __init__(
+        self, file: TableFile, fields: dict[str, int], schema: str, is_emptied: bool
+    ) -> None:
+        """`schema` is what the table had before this file was opened."""
         super().__init__(_Spool())
         self._file = file
-        self._fields = fields
+        self._import = partial(_import, file, self.spool.file, fields, schema)
         self._is_emptied = is_emptied
         self._is_changed = False
         self._is_broken = False
@@ -202,7 +209,7 @@ class _ImportHandle(_ExportHandle):
                 raise FUSEError(errno.EIO)
             if self._is_changed:
                 with self._explaining():
-                    await in_thread(partial(_import, self._file, self.spool.file, self._fields))
+                    await in_thread(self._import)
                 self._is_changed = False
 
     async def release(self) -> None:
@@ -215,6 +222,10 @@ class _ImportHandle(_ExportHandle):
 
 
 def _split(name: bytes) -> tuple[bytes, str] | None:
+    """Return the table's name and the format. rsync's temporary is a table till it is renamed."""
+    if temporary := _RSYNC_TEMPORARY.fullmatch(name):
+        parts = _split(temporary[1])
+        return parts and (name, parts[1])
     stem, _, extension = name.rpartition(b".")
     return (stem, extension.lower().decode()) if stem and extension.lower() in _EXTENSIONS else None
 
@@ -228,20 +239,19 @@ def _export(cypress: Cypress, table_id: int, format: str) -> _Spool:
     from yfs.tables import transfer
 
     spool = _Spool()
-    with cypress.snapshot() as snapshot:
-        transfer.export(snapshot, snapshot.ask(p.GetNode(table_id)), spool.file, format)
+    transfer.export(*transfer.select(cypress, Path((), start=table_id)), spool.file, format)
     spool.file.flush()
     return spool
 
 
-def _import(file: TableFile, source: BinaryIO, fields: dict[str, int]) -> None:
+def _import(file: TableFile, source: BinaryIO, fields: dict[str, int], schema: str) -> None:
     from yfs.tables import transfer
 
     cypress, directory = file.cypress, file.owner.node_id
     table = cypress.ask(p.Lookup(directory, file.table_name))
     _require_table(table)
     if table:
-        transfer.replace_from_file(cypress, table, source, file.format)
+        transfer.replace_from_file(cypress, table, source, file.format, schema)
     else:
         table = cypress.new_node(NodeType.TABLE, directory, file.table_name, kind=STATIC, **fields)
-        transfer.replace_from_file(cypress, table, source, file.format, [m.Create(table)])
+        transfer.replace_from_file(cypress, table, source, file.format, schema, [m.Create(table)])

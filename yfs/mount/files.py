@@ -10,11 +10,12 @@ import logging
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 
 import trio
 
-from yfs.client.connection import RemoteMedium
 from yfs.client.files import CHUNK_BYTES, Upload, assemble
+from yfs.client.remote_medium import RemoteMedium
 from yfs.cypress import mutations as m
 from yfs.cypress.extents import Extent, inline, remains, touching
 from yfs.disk import Bytes
@@ -60,7 +61,6 @@ class OpenFile:
         self.transaction = transaction
         self.node_id = node_id
         self.handles: set[FileHandle] = set()
-        self.is_locked = False
         self._filling: _Writes | None = None
         self._sending: _Writes | None = None
         self._sent = trio.lowlevel.ParkingLot()
@@ -70,10 +70,6 @@ class OpenFile:
         return [writes for writes in (self._sending, self._filling) if writes]
 
     async def write(self, offset: int, data: bytes, is_append: bool) -> None:
-        if not self.is_locked:
-            # Shells ignore a failed close, so a conflict must fail the write.
-            await self._cluster.change(self.transaction, m.Lock(self.node_id))
-            self.is_locked = True
         while self._filling and self._filling.is_append != is_append:
             await self.send()
         writes = self._filling = self._filling or _Writes(is_append)
@@ -95,11 +91,12 @@ class OpenFile:
         stop = min(stop, max(size, unsent_end))
         if stop <= start:
             return b""
-        chunks = self._cluster.connection.chunks
-        if isinstance(chunks.medium, RemoteMedium):
-            data = await in_thread(lambda: assemble(chunks, extents, start, stop))
+        read = partial(self._cluster.aside(self.transaction).read_chunk, self.node_id)
+        is_remote = isinstance(self._cluster.connection.chunks.medium, RemoteMedium)
+        if is_remote and any(extent.chunk for extent in extents):
+            data = await in_thread(lambda: assemble(read, extents, start, stop))
         else:
-            data = assemble(chunks, extents, start, stop)
+            data = assemble(read, extents, start, stop)
         if newer:
             data = bytearray(data)
             for piece in (piece.clip(start, stop) for piece in newer):
@@ -209,13 +206,11 @@ class OpenFiles:
         return self._open.get((transaction, node_id))
 
     def open(
-        self, transaction: int, node_id: int, *, is_writable: bool, is_append: bool, is_locked: bool
+        self, transaction: int, node_id: int, *, is_writable: bool, is_append: bool
     ) -> FileHandle:
         if not (file := self.find(transaction, node_id)):
             file = self._open[transaction, node_id] = OpenFile(self, transaction, node_id)
             self.cluster.connection.hold("open_nodes", node_id)
-        if is_writable:
-            file.is_locked = is_locked
         handle = FileHandle(self, file, is_writable, is_append)
         file.handles.add(handle)
         return handle

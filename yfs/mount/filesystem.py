@@ -28,6 +28,7 @@ _TIDY_INTERVAL_S = 10
 class Options:
     mount_point: str
     allow_other: bool = False
+    read_only: bool = False
     for_jobs: bool = False
     """Show nothing but `.txn`, so that a program that walks `$YFS_HOME` cannot harm the data."""
     use_epochs: bool = True
@@ -35,7 +36,7 @@ class Options:
 
 
 class _JobsRoot(NodeInode):
-    shows_tables = False
+    shows_data = False
 
     async def lookup(self, name: bytes) -> Entry | None:
         return None
@@ -87,6 +88,8 @@ def _fuse_options(connection: Connection, options: Options) -> set[str]:
     chosen = {"default_permissions", "subtype=yfs", f"fsname={connection.link.hello.cluster_id}"}
     if options.allow_other:
         chosen.add("allow_other")
+    if options.read_only:
+        chosen.add("ro")
     if options.for_jobs:
         # A user's mount is left dead instead, or writes would go to the directory beneath it.
         chosen.add("auto_unmount")

@@ -14,6 +14,7 @@ from xxhash import xxh3_64_intdigest
 from yfs.cypress.mutations import OnExisting
 from yfs.cypress.nodes import NodeType
 from yfs.disk import Bytes
+from yfs.master.openings import Opening
 
 
 class Caller(NamedTuple):
@@ -35,6 +36,8 @@ class NewStat(NamedTuple):
 class Handle:
     direct_io = False
     keep_cache = False
+    opening: Opening | None = None
+    """Its claim to write, which ends once it has been released."""
 
     async def read(self, offset: int, size: int) -> Bytes:
         raise FUSEError(errno.EBADF)
@@ -95,6 +98,9 @@ class Inode:
 
     async def open(self, flags: int) -> Handle:
         raise FUSEError(errno.EPERM)
+
+    async def open_directory(self) -> None:
+        """Raise if it may not be listed."""
 
     async def sync(self) -> None:
         """`fsync` of a directory."""

@@ -7,6 +7,7 @@ a transaction's view, since one transaction can show in several places at once.
 import errno
 import os
 import stat
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from pyfuse3 import EntryAttributes, FUSEError
@@ -16,6 +17,7 @@ from yfs.cypress.nodes import STATIC, Node, NodeType
 from yfs.errors import AlreadyExists, NoSuchTransaction, NotPermitted
 from yfs.ids import ROOT, TRUNK, format_id
 from yfs.master import protocol as p
+from yfs.master.openings import Opening
 from yfs.mount import xattrs
 from yfs.mount.cluster import in_thread
 from yfs.mount.context import Context
@@ -27,6 +29,7 @@ _TYPE_BITS = {
     NodeType.DIRECTORY: stat.S_IFDIR,
     NodeType.FILE: stat.S_IFREG,
     NodeType.TABLE: stat.S_IFREG,
+    NodeType.DOCUMENT: stat.S_IFREG,
     NodeType.LINK: stat.S_IFLNK,
     NodeType.SYMLINK: stat.S_IFLNK,
     NodeType.SPECIAL: 0,
@@ -66,7 +69,7 @@ def set_size(attributes: EntryAttributes, size_bytes: int) -> None:
 
 
 class NodeInode(Inode):
-    shows_tables = True
+    shows_data = True
 
     def __init__(self, context: Context, view: View, node_id: int, is_directory: bool) -> None:
         self.context = context
@@ -129,22 +132,29 @@ class NodeInode(Inode):
     async def make(
         self, name: bytes, node_type: NodeType, mode: int, caller: Caller, **fields: Any
     ) -> Entry:
-        mode = mode if node_type is NodeType.SPECIAL else stat.S_IMODE(mode)
-        node_id = await self.cluster.new_id()
-        node = Node(node_id, node_type, self.node_id, name, mode, caller.uid, caller.gid, **fields)
+        node = await self._new_node(name, node_type, mode, caller, **fields)
         await self.cluster.change(self.transaction, m.Create(node))
-        return await self._entry(name, await self.cluster.node(self.transaction, node_id))
+        return await self._entry(name, await self.cluster.node(self.transaction, node.id))
 
     async def create(self, name: bytes, mode: int, flags: int, caller: Caller) -> Opened:
+        node = await self._new_node(name, NodeType.FILE, mode, caller)
+        inode = self.sibling(node.id, is_directory=False)
+        opening = Opening(node.id, self.transaction, bool(flags & os.O_APPEND))
         try:
-            inode, attributes = await self.make(name, NodeType.FILE, mode, caller)
+            await self.cluster.open_for_writing(opening, m.Create(node))
         except AlreadyExists:
             if flags & os.O_EXCL:
                 raise
             # Another client got there first. This makes the kernel look again, and open that.
             raise FUSEError(errno.ESTALE) from None
-        assert isinstance(inode, NodeInode)
-        return inode, attributes, inode._open_file(flags, is_locked=True)
+        try:
+            _, attributes = await self._entry(name, await inode.node())
+        except BaseException:
+            self.cluster.close_for_writing(opening)
+            raise
+        handle = inode._open_file(flags)
+        handle.opening = opening
+        return inode, attributes, handle
 
     async def link(self, name: bytes, target: Inode) -> None:
         link = m.Link(self._in_this_view(target).node_id, self.node_id, name)
@@ -168,17 +178,28 @@ class NodeInode(Inode):
         return self.context.mount_point + view + node.target
 
     async def open(self, flags: int) -> Handle:
-        node = await self.node()
-        if node.type is NodeType.TABLE:
-            return await self._open_table(node, flags)
-        if flags & os.O_TRUNC:
-            mode = node.mode & ~(stat.S_ISUID | stat.S_ISGID)
-            await self.set_attributes(NewStat(0, None if mode == node.mode else mode), None)
-        handle = self._open_file(flags, is_locked=bool(flags & os.O_TRUNC))
-        handle.keep_cache = node.revision == self._cached_revision
-        # A write that fails would leave pages that match no revision.
-        self._cached_revision = 0 if flags & os.O_ACCMODE else node.revision
+        node, access = await self.node(), flags & os.O_ACCMODE
+        if access != os.O_WRONLY:
+            await self.cluster.open_for_reading(self.transaction, node)
+        if access == os.O_RDONLY and not flags & os.O_TRUNC:
+            return await self._open(node, flags)
+        if node.type is NodeType.DOCUMENT:
+            raise NotPermitted(f"{node.label} is a document; `yfs set` changes it")
+        # Writers of a dynamic table never disturb each other.
+        is_append = bool(node.row_set or flags & (os.O_APPEND | os.O_TRUNC) == os.O_APPEND)
+        opening = Opening(node.id, self.transaction, is_append)
+        await self.cluster.open_for_writing(opening, *await self._emptying(node, flags))
+        try:
+            handle = await self._open(node, flags)
+        except BaseException:
+            self.cluster.close_for_writing(opening)
+            raise
+        handle.opening = opening
         return handle
+
+    async def open_directory(self) -> None:
+        with suppress(NoSuchTransaction):
+            await self.cluster.open_for_reading(self.transaction, await self.node())
 
     async def sync(self) -> None:
         if self.transaction:
@@ -233,15 +254,36 @@ class NodeInode(Inode):
             attributes.attr_timeout = self.cluster.cache.lease_left_s()
         return attributes
 
-    def _open_file(self, flags: int, is_locked: bool) -> Handle:
+    async def _new_node(
+        self, name: bytes, node_type: NodeType, mode: int, caller: Caller, **fields: Any
+    ) -> Node:
+        mode = mode if node_type is NodeType.SPECIAL else stat.S_IMODE(mode)
+        node_id = await self.cluster.new_id()
+        return Node(node_id, node_type, self.node_id, name, mode, caller.uid, caller.gid, **fields)
+
+    async def _emptying(self, node: Node, flags: int) -> list[m.Mutation]:
+        """The kernel leaves O_TRUNC to us, and with it the clearing of setuid and setgid."""
+        if not flags & os.O_TRUNC or node.type is not NodeType.FILE:
+            return []
+        if file := self.context.files.find(self.transaction, node.id):
+            await file.send()
+        mode = node.mode & ~(stat.S_ISUID | stat.S_ISGID)
+        return [m.Truncate(node.id, 0), *([m.SetStat(node.id, mode)] if mode != node.mode else [])]
+
+    async def _open(self, node: Node, flags: int) -> Handle:
+        if node.type is NodeType.TABLE:
+            return await self._open_table(node, flags)
+        handle = self._open_file(flags)
+        handle.keep_cache = node.revision == self._cached_revision
+        # A write that fails would leave pages that match no revision.
+        self._cached_revision = 0 if flags & os.O_ACCMODE else node.revision
+        return handle
+
+    def _open_file(self, flags: int) -> Handle:
         is_writable = bool(flags & os.O_ACCMODE)
         is_append = is_writable and bool(flags & os.O_APPEND)
         handle = self.context.files.open(
-            self.transaction,
-            self.node_id,
-            is_writable=is_writable,
-            is_append=is_append,
-            is_locked=is_locked,
+            self.transaction, self.node_id, is_writable=is_writable, is_append=is_append
         )
         # The kernel would cache an append at the offset where it last saw the file end.
         handle.direct_io = is_append
@@ -257,11 +299,8 @@ class NodeInode(Inode):
             bool(flags & os.O_APPEND),
             lambda: context.explaining(f"table {node.label}", node.id),
         )
-        if access != os.O_RDONLY:
-            # Shells ignore a failed close, so a conflict must fail the open.
-            await self.cluster.change(self.transaction, m.Lock(node.id))
-            if flags & os.O_TRUNC:
-                await handle.truncate()
+        if access != os.O_RDONLY and flags & os.O_TRUNC:
+            await handle.truncate()
         if access != os.O_WRONLY:
             await handle.start_reading()
         if access != os.O_RDONLY:

@@ -18,14 +18,14 @@ from pyfuse3 import EntryAttributes, FileInfo, FUSEError, RequestContext
 
 from yfs import errors
 from yfs.cypress.mutations import OnExisting
-from yfs.cypress.namespace import MAX_NAME_BYTES
-from yfs.cypress.nodes import NodeType
+from yfs.cypress.nodes import MAX_NAME_BYTES, SNAPSHOTS, NodeType
 from yfs.ids import TRUNK
 from yfs.master import protocol as p
 from yfs.mount import conversions, transactions
 from yfs.mount.context import Context
 from yfs.mount.inodes import Caller, Entry, Handle, Inode, NewStat
 from yfs.mount.nodes import NodeInode
+from yfs.mount.snapshots import SnapshotsDirectory
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -44,6 +44,9 @@ _ERRNOS: dict[type, int] = {
     errors.NotADirectory: errno.ENOTDIR,
     errors.IsADirectory: errno.EISDIR,
     errors.NotEmpty: errno.ENOTEMPTY,
+    errors.ReadOnly: errno.EROFS,
+    errors.PermissionDenied: errno.EACCES,
+    errors.QuotaExceeded: errno.EDQUOT,
     errors.NotPermitted: errno.EPERM,
     errors.LockConflict: errno.EBUSY,
     errors.Unauthenticated: errno.EACCES,
@@ -68,7 +71,7 @@ def _handler(method: Callable[P, Awaitable[T]]) -> Callable[P, Coroutine[Any, An
             raise
         except errors.YfsError as error:
             number = next(_ERRNOS[kind] for kind in type(error).__mro__ if kind in _ERRNOS)
-            if number in (errno.EIO, errno.EBUSY, errno.ENOSPC):
+            if number in (errno.EIO, errno.EBUSY, errno.ENOSPC, errno.EDQUOT, errno.EACCES):
                 _log.warning("%s: %s", method.__name__, error)
             raise FUSEError(number) from None
         except Exception as error:
@@ -103,16 +106,11 @@ class Operations(pyfuse3.Operations):
     @_handler
     async def lookup(self, parent_inode: int, name: bytes, ctx: RequestContext) -> EntryAttributes:
         parent = self._inodes[parent_inode]
-        unlisted: Inode
-        if name == transactions.NAME and isinstance(parent, NodeInode):
-            unlisted = transactions.TransactionsDirectory(parent)
-        elif name == conversions.NAME and isinstance(parent, NodeInode) and parent.shows_tables:
-            unlisted = conversions.TablesDirectory(parent, self.conversions)
-        elif entry := await parent.lookup(name):
+        if name.startswith(b".") and (unlisted := self._unlisted(parent, name)):
+            return self._remember((unlisted, await unlisted.attributes()))
+        if entry := await parent.lookup(name):
             return self._remember(entry)
-        else:
-            raise FUSEError(errno.ENOENT)
-        return self._remember((unlisted, await unlisted.attributes()))
+        raise FUSEError(errno.ENOENT)
 
     async def forget(self, inode_list: Sequence[tuple[int, int]]) -> None:
         for number, lookups in inode_list:
@@ -227,10 +225,16 @@ class Operations(pyfuse3.Operations):
 
     @_handler
     async def release(self, fh: int) -> None:
-        await self._handles.pop(fh).release()
+        handle = self._handles.pop(fh)
+        try:
+            await handle.release()
+        finally:
+            if handle.opening:
+                self._context.cluster.close_for_writing(handle.opening)
 
     @_handler
     async def opendir(self, inode: int, ctx: RequestContext) -> int:
+        await self._inodes[inode].open_directory()
         number = next(self._numbers)
         self._listings[number] = _Listing(self._inodes[inode])
         return number
@@ -292,9 +296,11 @@ class Operations(pyfuse3.Operations):
         space = await self._context.cluster.ask(TRUNK, p.GetSpace())
         data = pyfuse3.StatvfsData()
         data.f_bsize = data.f_frsize = _STATFS_BLOCK_BYTES
-        data.f_blocks = data.f_files = space.total_bytes // _STATFS_BLOCK_BYTES
+        data.f_blocks = space.total_bytes // _STATFS_BLOCK_BYTES
         data.f_bfree = data.f_bavail = space.free_bytes // _STATFS_BLOCK_BYTES
+        # Nodes have no table of their own; there is room for about as many as there are blocks.
         data.f_ffree = data.f_favail = data.f_bfree
+        data.f_files = space.nodes + data.f_ffree
         data.f_namemax = MAX_NAME_BYTES
         return data
 
@@ -309,6 +315,15 @@ class Operations(pyfuse3.Operations):
     ) -> EntryAttributes:
         caller = Caller(ctx.uid, ctx.gid)
         return self._remember(await self._inodes[parent].make(name, type, mode, caller, **fields))
+
+    def _unlisted(self, parent: Inode, name: bytes) -> Inode | None:
+        if not isinstance(parent, NodeInode):
+            return None
+        if name == transactions.NAME:
+            return transactions.TransactionsDirectory(parent)
+        if name == conversions.NAME and parent.shows_data:
+            return conversions.TablesDirectory(parent, self.conversions)
+        return SnapshotsDirectory(parent) if name == SNAPSHOTS and parent.shows_data else None
 
     def _remember(self, entry: Entry) -> EntryAttributes:
         self._inodes.remember(entry[0])

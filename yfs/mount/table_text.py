@@ -11,6 +11,7 @@ Arrow is imported when a table is first opened, so a mount of plain files never 
 import errno
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack
+from itertools import takewhile
 
 import trio
 from pyfuse3 import FUSEError
@@ -213,21 +214,21 @@ class TableWriters:
             self._handles.remove(handle)
 
     def opened_before(self, handle: TableHandle) -> list[TableHandle]:
-        return [
-            each for each in self._handles[: self._handles.index(handle)] if each.key == handle.key
-        ]
+        earlier = takewhile(lambda each: each is not handle, self._handles)
+        return [each for each in earlier if each.key == handle.key]
 
-    async def await_releases(self, transaction: int, node_id: int) -> bool:
-        """Wait for the closed handles of a table to publish. Were there any?"""
-        releases = [each.released for each in self._handles if each.key == (transaction, node_id)]
+    async def await_releases(self, transaction: int, node_id: int | None = None) -> bool:
+        """Wait for the closed handles of a table, or of all, to publish. Were there any?"""
+        keys = (transaction, node_id)
+        releases = [h.released for h in self._handles if keys in (h.key, (h.key[0], None))]
         begun = [release for release in releases if release is not None]
         for release in begun:
             await release.wait()
         return bool(begun)
 
     async def settle(self, transaction: int) -> None:
-        for handle in [each for each in self._handles if each.key[0] == transaction]:
-            if handle.released is not None:
-                await handle.released.wait()
+        handles = [each for each in self._handles if each.key[0] == transaction]
+        await self.await_releases(transaction)
+        for handle in handles:
             await handle.flush()
             await handle.land_bare_truncation()

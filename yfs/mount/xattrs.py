@@ -11,7 +11,7 @@ from contextlib import suppress
 import msgspec
 from pyfuse3 import FUSEError
 
-from yfs.api.attributes import all_system_attributes
+from yfs.api.attributes import read_system_attributes
 from yfs.client.locate import LOCATION_XATTR, MountedDirectory
 from yfs.cypress.mutations import SetAttribute
 from yfs.master import protocol as p
@@ -37,8 +37,8 @@ async def get(context: Context, transaction: int, node_id: int, name: bytes) -> 
         cluster_id = cluster.connection.link.hello.cluster_id
         return msgspec.msgpack.encode(MountedDirectory(cluster_id, transaction, path))
     node = await cluster.node(transaction, node_id)
-    found = await in_thread(lambda: all_system_attributes(cluster.aside(transaction), node))
-    value = found.get(os.fsdecode(name.removeprefix(_SYSTEM)))
+    wanted, cypress = os.fsdecode(name.removeprefix(_SYSTEM)), cluster.aside(transaction)
+    value = (await in_thread(lambda: read_system_attributes(cypress, node, wanted))).get(wanted)
     return None if value is None else _as_bytes(value)
 
 

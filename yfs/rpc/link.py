@@ -20,6 +20,7 @@ from yfs.errors import (
     InvalidRequest,
     OutcomeUnknown,
     TooLarge,
+    Unauthenticated,
     Unavailable,
     UnknownFormat,
     YfsError,
@@ -50,7 +51,14 @@ class Link:
         self.deadline_s = _deadline_s()
         self._channel = self._open_channel()
         self._is_closed = False
+        self.is_answering = True
+        """False from when a call has waited in vain until one is answered."""
+        if not token and self._fixed_address and not Home.current().token_file.exists():
+            raise Unauthenticated(f"there is no token for {self.address}; set YFS_TOKEN")
         self.token = token or _read(Home.current().token_file)
+        if not (self.token.isascii() and self.token.isprintable()):
+            self.close()
+            raise Unauthenticated("the token is wrong: no token has such characters")
         self._metadata = (wire.bearer(self.token),)
         try:
             reply = self._unary(wire.HELLO, b"", self.deadline_s)
@@ -73,7 +81,6 @@ class Link:
         def start(timeout_s: float) -> tuple[_Watch, bytes | None]:
             begin: grpc.UnaryStreamMultiCallable[bytes, bytes] = self._channel.unary_stream(method)
             watch = _Watch(begin(request, metadata=self._metadata))
-            threading.Thread(target=watch.until_done, daemon=True).start()
             return watch, watch.next_reply(timeout_s)
 
         watch, reply = self.retrying(start)
@@ -93,16 +100,20 @@ class Link:
     def retrying(self, attempt: Callable[[float], T], *, is_write: bool = False) -> T:
         """Call `attempt(timeout_s)` until the cluster answers or the deadline passes."""
         deadline = time.monotonic() + self.deadline_s
-        while (left_s := deadline - time.monotonic()) > 0:
-            if self._is_closed:
-                raise Unavailable("this client has been closed")
+        if self._is_closed:
+            raise Unavailable("this client has been closed")
+        while (left_s := deadline - time.monotonic()) > 0 and not self._is_closed:
             try:
-                return attempt(left_s)
+                result = attempt(left_s)
             except grpc.RpcError as error:
                 if (reported := _reported(error)) and not isinstance(reported, Unavailable):
                     raise reported from None
-            time.sleep(_RETRY_PAUSE_S)
-            self._channel = self._open_channel()
+                time.sleep(_RETRY_PAUSE_S)
+                self._channel = self._open_channel()
+            else:
+                self.is_answering = True
+                return result
+        self.is_answering = False
         raise self._lost(OutcomeUnknown if is_write else Unavailable)
 
     def close(self) -> None:
@@ -164,21 +175,7 @@ class RoundTrips:
 
     def _start(self) -> "tuple[queue.SimpleQueue[bytes | None], _Watch]":
         outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
-        watches: list[_Watch] = []
-
-        def requests() -> Iterator[bytes]:
-            # gRPC gives this generator a thread, which is idle while a reply is awaited.
-            while True:
-                try:
-                    if (request := outbox.get(timeout=_WATCH_INTERVAL_S)) is None:
-                        return
-                    yield request
-                except queue.Empty:
-                    for watch in watches:
-                        watch.cancel_if_late()
-
-        watches.append(_Watch(self._link.open_duplex(self._method, requests())))
-        return outbox, watches[0]
+        return outbox, _Watch(self._link.open_duplex(self._method, iter(outbox.get, None)))
 
 
 class _Watch:
@@ -187,6 +184,7 @@ class _Watch:
     def __init__(self, call: "grpc._CallIterator[bytes]") -> None:
         self.call = call
         self._deadline = float("inf")
+        threading.Thread(target=self._cancel_when_late, name="deadline", daemon=True).start()
 
     def next_reply(self, timeout_s: float) -> bytes | None:
         self._deadline = time.monotonic() + timeout_s
@@ -195,15 +193,12 @@ class _Watch:
         finally:
             self._deadline = float("inf")
 
-    def cancel_if_late(self) -> None:
-        if time.monotonic() > self._deadline:
-            self.call.cancel()
-
-    def until_done(self) -> None:
+    def _cancel_when_late(self) -> None:
         done = threading.Event()
         if self.call.add_callback(done.set):
             while not done.wait(_WATCH_INTERVAL_S):
-                self.cancel_if_late()
+                if time.monotonic() > self._deadline:
+                    self.call.cancel()
 
 
 def _reported(error: grpc.RpcError) -> YfsError | None:

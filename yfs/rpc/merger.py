@@ -77,8 +77,10 @@ class Merger(Generic[Request, Reply]):
     def _take(self, limit: int) -> list[_Call[Request, Reply]]:
         with self._lock:
             count = size_bytes = 0
-            while count < min(limit, len(self._waiting)) and size_bytes < _MAX_BATCH_BYTES:
-                size_bytes += self._waiting[count].size_bytes
+            for call in self._waiting[:limit]:
+                size_bytes += call.size_bytes
+                if count and size_bytes > _MAX_BATCH_BYTES:
+                    break
                 count += 1
             batch, self._waiting = self._waiting[:count], self._waiting[count:]
         return batch

@@ -1,15 +1,15 @@
-"""A threaded gRPC server on loopback, where every method needs the token.
+"""A threaded gRPC server on loopback, where every message needs a token that is still good.
 
 A call has a thread to itself for as long as it lasts. Calls past the limit are refused rather
 than queued, so nothing waits behind an open stream.
 """
 
-import hmac
 import logging
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import NoReturn
+from functools import partial
+from typing import NoReturn, TypeAlias
 
 import grpc
 
@@ -20,46 +20,56 @@ _MAX_CALLS = 4096
 _MAX_DETAILS_BYTES = 2000
 _log = logging.getLogger(__name__)
 
-Methods = Mapping[str, "grpc.RpcMethodHandler[bytes, bytes]"]
+_Handler: TypeAlias = "grpc.RpcMethodHandler[bytes, bytes]"
+Method = Callable[[Callable[[], str]], _Handler]
+"""Given a function that returns the caller's name, or raises if its token is no longer good."""
+Methods = Mapping[str, Method]
 
 
-def unary(answer: Callable[[bytes], bytes]) -> "grpc.RpcMethodHandler[bytes, bytes]":
-    def handle(request: bytes, context: grpc.ServicerContext) -> bytes:
+def unary(answer: Callable[[str, bytes], bytes]) -> Method:
+    def handle(user: Callable[[], str], request: bytes, context: grpc.ServicerContext) -> bytes:
         with _errors_as_status(context):
-            return answer(request)
+            return answer(user(), request)
 
-    return grpc.unary_unary_rpc_method_handler(handle)
+    return lambda user: grpc.unary_unary_rpc_method_handler(partial(handle, user))
 
 
-def round_trips(answer: Callable[[bytes], bytes]) -> "grpc.RpcMethodHandler[bytes, bytes]":
+def round_trips(answer: Callable[[str, bytes], bytes]) -> Method:
     """A stream that answers each message in turn, at less than half the cost of a call each."""
 
-    def handle(requests: Iterator[bytes], context: grpc.ServicerContext) -> Iterator[bytes]:
+    def handle(
+        user: Callable[[], str], requests: Iterator[bytes], context: grpc.ServicerContext
+    ) -> Iterator[bytes]:
         for request in requests:
             with _errors_as_status(context):
-                reply = answer(request)
+                reply = answer(user(), request)
             yield reply
 
-    return grpc.stream_stream_rpc_method_handler(handle)
+    return lambda user: grpc.stream_stream_rpc_method_handler(partial(handle, user))
 
 
-def streaming(
-    produce: Callable[[bytes], Iterator[bytes]],
-) -> "grpc.RpcMethodHandler[bytes, bytes]":
+def streaming(produce: Callable[[str, bytes], Iterator[bytes]]) -> Method:
     """A stream of replies. When the client goes away, the generator is closed at its next yield."""
 
-    def handle(request: bytes, context: grpc.ServicerContext) -> Iterator[bytes]:
+    def handle(
+        user: Callable[[], str], request: bytes, context: grpc.ServicerContext
+    ) -> Iterator[bytes]:
         with _errors_as_status(context):
-            yield from produce(request)
+            for reply in produce(user(), request):
+                user()
+                yield reply
 
-    return grpc.unary_stream_rpc_method_handler(handle)
+    return lambda user: grpc.unary_stream_rpc_method_handler(partial(handle, user))
 
 
 class Server:
-    def __init__(self, token: str, methods: Methods, preferred_port: int = 0) -> None:
+    def __init__(
+        self, user_of: Callable[[str], str | None], methods: Methods, preferred_port: int = 0
+    ) -> None:
+        """`user_of` returns a token's user, or None."""
         self._server = grpc.server(
             ThreadPoolExecutor(_MAX_CALLS, thread_name_prefix="rpc"),
-            handlers=[_Router(token, methods)],
+            handlers=[_Router(user_of, methods)],
             options=[*wire.OPTIONS, ("grpc.so_reuseport", 0)],
             maximum_concurrent_rpcs=_MAX_CALLS,
         )
@@ -75,22 +85,21 @@ class Server:
 
 
 class _Router(grpc.GenericRpcHandler):
-    def __init__(self, token: str, methods: Methods) -> None:
-        self._key, expected = wire.bearer(token)
-        self._expected = expected.encode()
+    def __init__(self, user_of: Callable[[str], str | None], methods: Methods) -> None:
+        self._user_of = user_of
         self._methods = methods
 
-    def service(
-        self, handler_call_details: grpc.HandlerCallDetails
-    ) -> "grpc.RpcMethodHandler[bytes, bytes] | None":
-        given = dict(handler_call_details.invocation_metadata).get(self._key, "")
-        if isinstance(given, str) and hmac.compare_digest(given.encode(), self._expected):
-            return self._methods.get(handler_call_details.method)
-        return grpc.stream_stream_rpc_method_handler(_refuse)
+    def service(self, handler_call_details: grpc.HandlerCallDetails) -> "_Handler | None":
+        key, prefix = wire.bearer("")
+        given = str(dict(handler_call_details.invocation_metadata).get(key, ""))
 
+        def user() -> str:
+            if given.startswith(prefix) and (name := self._user_of(given.removeprefix(prefix))):
+                return name
+            raise Unauthenticated("the token is missing, wrong or revoked; see `yfs env`")
 
-def _refuse(_: Iterator[bytes], context: grpc.ServicerContext) -> NoReturn:
-    _abort(context, Unauthenticated("the token is missing or wrong; `yfs env` prints it"))
+        method = self._methods.get(handler_call_details.method)
+        return method(user) if method else None
 
 
 @contextmanager

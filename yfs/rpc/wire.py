@@ -22,6 +22,8 @@ _STATUS_CODES: dict[type, grpc.StatusCode] = {
     errors.LockConflict: grpc.StatusCode.ABORTED,
     errors.SnapshotExpired: grpc.StatusCode.OUT_OF_RANGE,
     errors.Unauthenticated: grpc.StatusCode.UNAUTHENTICATED,
+    errors.PermissionDenied: grpc.StatusCode.PERMISSION_DENIED,
+    errors.QuotaExceeded: grpc.StatusCode.RESOURCE_EXHAUSTED,
     errors.NoSpace: grpc.StatusCode.RESOURCE_EXHAUSTED,
     errors.Damaged: grpc.StatusCode.DATA_LOSS,
     errors.Unavailable: grpc.StatusCode.UNAVAILABLE,
@@ -35,6 +37,7 @@ class Hello(msgspec.Struct):
 
     protocol_version: int
     cluster_id: str
+    user: str
     chunk_directory: bytes
     """Where the server keeps chunks. A client that can open it needs no RPC for bytes."""
 

@@ -9,7 +9,11 @@ is a link to a numbered level, which holds what follows:
 
 A link is one byte longer than any leaf, which both marks it and sorts it just after the key that
 ends with that segment. Order is therefore exact, and scans stream however many keys share a
-prefix. LMDB has no checksums of its own, so each value starts with a CRC of its key and itself.
+prefix.
+
+LMDB has no checksums of its own. So each record starts with a CRC of its key, and a value carries
+a second one. A damaged key would pass for a missing record, so a search also checks the keys on
+both sides of where it ends.
 """
 
 from __future__ import annotations
@@ -18,6 +22,7 @@ import errno
 import threading
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 from zlib import crc32
 
 import lmdb
@@ -31,6 +36,7 @@ _SEGMENT_BYTES = 496
 _ROOT = b"\0"
 _DEEP = b"\1"
 _FORMAT_KEY = b"\2format"
+_FORMAT_RECORD = crc32(_FORMAT_KEY).to_bytes(4) + _FORMAT
 _LAST_LEVEL_KEY = b"\2last level"
 _PAGE_BYTES = 4 << 20
 
@@ -46,11 +52,11 @@ class LmdbEngine:
                 str(directory), map_size=initial_map_bytes, mode=0o600, max_spare_txns=1
             )
             with self._env.begin(write=True) as txn:
-                txn.put(_FORMAT_KEY, _FORMAT, overwrite=False)
+                txn.put(_FORMAT_KEY, _FORMAT_RECORD, overwrite=False)
                 found = txn.get(_FORMAT_KEY)
         except lmdb.Error as error:
             raise Damaged(f"cannot open the store in {directory}: {error}") from error
-        if found != _FORMAT:
+        if found != _FORMAT_RECORD:
             self._env.close()
             raise UnknownFormat(f"{directory} was written by a newer release of yfs")
         sync_directory(directory)
@@ -58,11 +64,11 @@ class LmdbEngine:
 
     def get(self, key: bytes) -> bytes | None:
         try:
-            with self._map_lock, self._env.begin() as txn:
+            with self._map_lock, self._env.begin(buffers=True) as txn:
                 stored = _get(txn, key)
+                return None if stored is None else self._verified(key, bytes(stored))
         except lmdb.Error as error:
             raise Damaged(f"cannot read the store in {self._directory}: {error}") from error
-        return None if stored is None else self._verified(key, stored)
 
     def scan(self, start: bytes, stop: bytes, limit: int) -> list[Item]:
         page: list[Item] = []
@@ -121,33 +127,59 @@ def _link(level: bytes, key: bytes) -> bytes:
     return level + key[:_SEGMENT_BYTES] + b"\0"
 
 
-def _get(txn: lmdb.Transaction[bytes], key: bytes) -> bytes | None:
+def _read(txn: lmdb.Transaction[Any], stored_key: bytes) -> Any:
+    if (record := txn.get(stored_key)) is not None:
+        return _unwrapped(stored_key, record)
+    _seek(txn.cursor(), stored_key)
+    return None
+
+
+def _write(txn: lmdb.Transaction[bytes], stored_key: bytes, payload: bytes) -> None:
+    txn.put(stored_key, crc32(stored_key).to_bytes(4) + payload)
+
+
+def _unwrapped(stored_key: bytes, record: Any) -> Any:
+    if crc32(stored_key).to_bytes(4) != record[:4]:
+        raise lmdb.Error(f"a key fails its checksum ({bytes(stored_key[:40])!r})")
+    return record[4:]
+
+
+def _seek(cursor: lmdb.Cursor[Any], stored_key: bytes) -> bool:
+    """Move to the first record from a key on, checking it and the one before."""
+    if is_found := cursor.set_range(stored_key):
+        _unwrapped(*cursor.item())
+    if cursor.prev() if is_found else cursor.last():
+        _unwrapped(*cursor.item())
+        return is_found and cursor.next()
+    return is_found and cursor.first()
+
+
+def _get(txn: lmdb.Transaction[Any], key: bytes) -> Any:
     level = _ROOT
     while len(key) > _SEGMENT_BYTES:
-        deeper = txn.get(_link(level, key))
+        deeper = _read(txn, _link(level, key))
         if deeper is None:
             return None
-        level, key = deeper, key[_SEGMENT_BYTES:]
-    return txn.get(level + key)
+        level, key = bytes(deeper), key[_SEGMENT_BYTES:]
+    return _read(txn, level + key)
 
 
 def _put(txn: lmdb.Transaction[bytes], key: bytes, stored: bytes) -> None:
     level = _ROOT
     while len(key) > _SEGMENT_BYTES:
-        deeper = txn.get(_link(level, key))
+        deeper = _read(txn, _link(level, key))
         if deeper is None:
-            number = pack(unpack(txn.get(_LAST_LEVEL_KEY) or b"") + 1)
-            txn.put(_LAST_LEVEL_KEY, number)
-            deeper = _DEEP + number
-            txn.put(_link(level, key), deeper)
+            number = pack(unpack(_read(txn, _LAST_LEVEL_KEY) or b"") + 1)
+            _write(txn, _LAST_LEVEL_KEY, number)
+            _write(txn, _link(level, key), deeper := _DEEP + number)
         level, key = deeper, key[_SEGMENT_BYTES:]
-    txn.put(level + key, stored)
+    _write(txn, level + key, stored)
 
 
 def _delete(txn: lmdb.Transaction[bytes], level: bytes, key: bytes) -> None:
     if len(key) <= _SEGMENT_BYTES:
         txn.delete(level + key)
-    elif deeper := txn.get(_link(level, key)):
+    elif deeper := _read(txn, _link(level, key)):
         _delete(txn, deeper, key[_SEGMENT_BYTES:])
         if next(_walk(txn, deeper, b"", b""), None) is None:
             txn.delete(_link(level, key))
@@ -157,9 +189,10 @@ def _walk(txn: lmdb.Transaction[bytes], level: bytes, path: bytes, start: bytes)
     """Yield the items below `path` whose remainder is at least `start`."""
     cursor = txn.cursor()
     first = _link(level, start) if len(start) > _SEGMENT_BYTES else level + start
-    if not cursor.set_range(first):
+    if not _seek(cursor, first):
         return
-    for stored_key, stored in cursor:
+    for stored_key, record in cursor:
+        stored = _unwrapped(stored_key, record)
         if not stored_key.startswith(level):
             return
         rest = stored_key[len(level) :]

@@ -1,10 +1,12 @@
 """Snapshots that outlast one request, and the history that they keep from being trimmed."""
 
+import threading
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
+from yfs.errors import InvalidRequest
 from yfs.store.view import Item
 from yfs.store.writer import Store
 
@@ -53,26 +55,30 @@ class Pins:
         self._store = store
         self._retention_us = int(retention_s * 10**6)
         self._pinned: Counter[int] = Counter()
+        self._lock = threading.Lock()
 
     @contextmanager
     def pin(self, commit: int = 0) -> Iterator[PinnedView]:
         """Hold the present, or an earlier commit that is still readable."""
 
-        def take() -> int:
-            number = commit or self._store.versions.cut()
-            self._store.versions.at(number)
-            self._pinned[number] += 1
-            return number
+        taken: list[int] = []
 
-        def release() -> None:
-            self._pinned -= Counter([pinned])
+        def take() -> None:
+            if commit > (present := self._store.versions.cut()):
+                raise InvalidRequest(f"the timestamp {commit} is in the future")
+            self._store.versions.at(commit or present)
+            with self._lock:
+                taken.append(commit or present)
+                self._pinned.update(taken)
 
-        pinned = self._store.run(take)
         try:
-            yield PinnedView(self._store, pinned)
+            self._store.run(take)
+            yield PinnedView(self._store, taken[0])
         finally:
-            self._store.run(release)
+            with self._lock:
+                self._pinned -= Counter(taken)
 
     def horizon(self) -> int:
         """Return the oldest commit that must stay readable. Call it inside `Store.run`."""
-        return min([self._store.now_us() - self._retention_us, *self._pinned])
+        with self._lock:
+            return min([self._store.now_us() - self._retention_us, *self._pinned])

@@ -59,8 +59,7 @@ class Receipt:
         self._record.outcomes.append(None)
 
     def save(self) -> None:
-        # If every write failed, a resent group may as well be tried afresh.
-        if None in self._record.outcomes:
+        if self._record.outcomes:
             self._store.raw.put(self._key, msgspec.msgpack.encode(self._record))
 
 

@@ -5,7 +5,7 @@ past, so reading it never steps over old versions, and an insert writes one reco
 
     v <key>                       -> <written at> <value>    the present
     h <escaped key> <replaced at> -> <written at> <value>    history
-    l <replaced at> <key>                                    history again, oldest first
+    l <replaced at> <key>         -> <bytes it takes>        history again, oldest first
 
 Put k=a at 10, put k=b at 20 and delete k at 30, and there remain `h k 20 -> 10 a` and
 `h k 30 -> 20 b`. A view at 25 takes the version that was written by 25 and replaced after it.
@@ -16,15 +16,25 @@ batch leaves one version. `trim` drops history, and moves the horizon behind whi
 
 from collections.abc import Callable, Iterator
 from itertools import islice
+from typing import NamedTuple
 
 from yfs.errors import SnapshotExpired
-from yfs.store.view import Change, Item, WritableView, overlay, pack, unpack
+from yfs.store.view import Change, Item, View, WritableView, overlay, pack, scan_prefix, unpack
 
 _PRESENT = b"v"
 _HISTORY = b"h"
 _LOG = b"l"
 _LAST_COMMIT_KEY = b"m/last commit"
 _HORIZON_KEY = b"m/horizon"
+_HISTORY_BYTES_KEY = b"m/history bytes"
+_OVERHEAD_BYTES = 64
+
+
+class Version(NamedTuple):
+    key: bytes
+    written_at: int
+    replaced_at: int
+    value: bytes
 
 
 class Versions:
@@ -33,8 +43,8 @@ class Versions:
     def __init__(self, raw: WritableView, now_us: Callable[[], int]) -> None:
         self._raw = raw
         self._now_us = now_us
-        self._last_commit = unpack(raw.get(_LAST_COMMIT_KEY) or b"")
-        self._is_open = False
+        self._open_stamp = b""
+        self._highest = 0
 
     def get(self, key: bytes) -> bytes | None:
         record = self._raw.get(_PRESENT + key)
@@ -53,26 +63,26 @@ class Versions:
         old = self._raw.get(_PRESENT + key)
         if old is not None and old[:8] != stamp:
             self._raw.put(_history_prefix(key) + stamp, old)
-            self._raw.put(_LOG + stamp + key, b"")
+            size_bytes = _OVERHEAD_BYTES + 2 * len(key) + len(old)
+            self._raw.put(_LOG + stamp + key, pack(size_bytes))
+            self._raw.put(_HISTORY_BYTES_KEY, pack(self.history_bytes + size_bytes))
         if old is not None or value is not None:
             self._raw.put(_PRESENT + key, None if value is None else stamp + value)
         return None if old is None else old[8:]
 
     def open_commit(self) -> int:
         """Return the number that writes get until the next cut."""
-        if not self._is_open:
-            self._last_commit = max(self._last_commit + 1, self._now_us())
-            self._is_open = True
-        return self._last_commit
+        # The stored one decides, since a request that failed has taken its number back.
+        if (stored := self._raw.get(_LAST_COMMIT_KEY)) != self._open_stamp:
+            self._highest = max(self._highest + 1, unpack(stored or b"") + 1, self._now_us())
+            self._open_stamp = pack(self._highest)
+            self._raw.put(_LAST_COMMIT_KEY, self._open_stamp)
+        return self._highest
 
     def cut(self) -> int:
         """Return a commit number that covers every write so far, and no later one."""
-        self._is_open = False
-        return self._last_commit
-
-    def seal(self) -> Item:
-        """Cut, and return the item that must be committed with the writes so far."""
-        return _LAST_COMMIT_KEY, pack(self.cut())
+        self._open_stamp = b""
+        return unpack(self._raw.get(_LAST_COMMIT_KEY) or b"")
 
     def at(self, commit: int) -> "Snapshot":
         """Return the view at a number that `cut` gave."""
@@ -85,14 +95,29 @@ class Versions:
         """The oldest commit number that can still be read."""
         return unpack(self._raw.get(_HORIZON_KEY) or b"")
 
+    @property
+    def history_bytes(self) -> int:
+        return unpack(self._raw.get(_HISTORY_BYTES_KEY) or b"")
+
+    def oldest_replacement(self) -> int | None:
+        first = next(scan_prefix(self._raw, _LOG), None)
+        return unpack(first[0], 1) if first else None
+
+    def history(self, start: bytes, stop: bytes) -> Iterator[Version]:
+        """Yield the versions that can still be read of the keys in [start, stop), oldest first."""
+        horizon = self.horizon
+        return (each for each in _versions(self._raw, start, stop) if each.replaced_at > horizon)
+
     def trim(self, horizon: int, limit: int) -> bool:
         """Drop up to `limit` versions that no view from `horizon` on needs. Is there more?"""
-        expired = [key for key, _ in islice(self._raw.scan(_LOG, _LOG + pack(horizon + 1)), limit)]
-        for key in expired:
+        expired = list(islice(self._raw.scan(_LOG, _LOG + pack(horizon + 1)), limit))
+        for key, _ in expired:
             self._raw.put(key, None)
             self._raw.put(_history_prefix(key[9:]) + key[1:9], None)
-        if expired and unpack(expired[-1], 1) > self.horizon:
-            self._raw.put(_HORIZON_KEY, expired[-1][1:9])
+        if expired:
+            freed_bytes = sum(unpack(size) for _, size in expired)
+            self._raw.put(_HISTORY_BYTES_KEY, pack(self.history_bytes - freed_bytes))
+            self._raw.put(_HORIZON_KEY, pack(max(self.horizon, unpack(expired[-1][0], 1))))
         return len(expired) == limit
 
 
@@ -101,6 +126,7 @@ class Snapshot:
 
     def __init__(self, raw: WritableView, commit: int) -> None:
         self._raw = raw
+        self._commit = commit
         self._stamp = pack(commit)
         self._next_stamp = pack(commit + 1)
 
@@ -121,9 +147,15 @@ class Snapshot:
                 yield key[1:], record[8:]
 
     def _scan_history(self, start: bytes, stop: bytes) -> Iterator[Change]:
-        for key, record in self._raw.scan(_history_prefix(start), _history_prefix(stop)):
-            if record[:8] <= self._stamp < key[-8:]:
-                yield key[1:-10].replace(b"\0\xff", b"\0"), record[8:]
+        for version in _versions(self._raw, start, stop):
+            if version.written_at <= self._commit < version.replaced_at:
+                yield version.key, version.value
+
+
+def _versions(raw: View, start: bytes, stop: bytes) -> Iterator[Version]:
+    for stored_key, record in raw.scan(_history_prefix(start), _history_prefix(stop)):
+        key = stored_key[1:-10].replace(b"\0\xff", b"\0")
+        yield Version(key, unpack(record), unpack(stored_key[-8:]), record[8:])
 
 
 def _history_prefix(key: bytes) -> bytes:

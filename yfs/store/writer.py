@@ -81,7 +81,7 @@ class Store:
 
     def _commit(self) -> None:
         batch = self.raw.committing = self.raw.filling
-        batch.put(*self.versions.seal())
+        self.versions.cut()
         self.raw.filling = Batch()
         try:
             self._write_unlocked(batch)
@@ -101,7 +101,7 @@ class Store:
             self._engine.commit(batch.changes, self._epoch)
         except YfsError:
             raise
-        except Exception as error:
+        except BaseException as error:
             # Whatever went wrong, the others who wait for this batch must not take it for durable.
             raise OutcomeUnknown(f"the store failed to commit: {error!r}") from error
         finally:

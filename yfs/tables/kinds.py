@@ -39,11 +39,27 @@ class Part(msgspec.Struct, frozen=True, array_like=True):
     """Only the kind knows what this means."""
 
 
+class Range(NamedTuple):
+    """From `lower` up to, and without, `upper`. Each is an index, a key, or None for no limit."""
+
+    lower: int | bytes | None
+    upper: int | bytes | None
+
+    def indexes(self, count: int, why_no_keys: str) -> tuple[int, int]:
+        lower, upper = self
+        if isinstance(lower, bytes) or isinstance(upper, bytes):
+            raise InvalidRequest(f"{why_no_keys}, so a range is of indexes, such as [#0:#10]")
+        start = min(lower or 0, count)
+        return start, count if upper is None else max(start, min(upper, count))
+
+
 class Snapshot(Protocol):
     summary: Summary
 
     def seek(self, offset: int) -> "tuple[int, Iterator[pa.RecordBatch]]":
         """Return the rows from some point at or before this text offset, and that point."""
+
+    def between(self, wanted: Range) -> "Iterator[pa.RecordBatch]": ...
 
     def split(self, count: int) -> list[Part]:
         """Cut the rows, in order, into at most `count` parts of about one size."""
@@ -92,3 +108,13 @@ def _load(name: str) -> TableKind:
         kind: TableKind = entry_point.load()()
         return kind
     raise UnknownFormat(f"no installed package can read tables of the kind {name!r}")
+
+
+def sliced(
+    batches: "Iterator[pa.RecordBatch]", skip: int, count: int
+) -> "Iterator[pa.RecordBatch]":
+    """Yield `count` rows, after the first `skip`."""
+    while count and (batch := next(batches, None)) is not None:
+        wanted = batch.slice(min(skip, batch.num_rows), count)
+        skip, count = max(0, skip - batch.num_rows), count - wanted.num_rows
+        yield wanted

@@ -18,7 +18,7 @@ from yfs.cypress import mutations as m
 from yfs.cypress.extents import Extent
 from yfs.cypress.nodes import Node
 from yfs.tables.formats.text import render
-from yfs.tables.kinds import Part, Summary, static_summary
+from yfs.tables.kinds import Part, Range, Summary, sliced, static_summary
 from yfs.tables.schema import parse_schema
 
 _MAX_BUFFERED_BATCHES = 4096
@@ -33,12 +33,7 @@ class StaticKind:
 
     def read(self, snapshot: Cypress, node: Node, part: Part) -> Iterator[pa.RecordBatch]:
         offset, skip, count = msgspec.msgpack.decode(part.bounds, type=tuple[int, int, int])
-        for batch in _batches(snapshot, node, offset):
-            wanted = batch.slice(min(skip, batch.num_rows), count)
-            skip, count = max(0, skip - batch.num_rows), count - wanted.num_rows
-            yield wanted
-            if not count:
-                return
+        return sliced(_batches(snapshot, node, offset), skip, count)
 
     def writer(self, cypress: Cypress, node: Node, *, replace: bool) -> "StaticWriter":
         return StaticWriter(cypress, node.id, node.schema, replace=replace)
@@ -55,19 +50,24 @@ class StaticSnapshot:
         start = first.offset if first else self._node.size
         return start, _batches(self._snapshot, self._node, start)
 
+    def between(self, wanted: Range) -> Iterator[pa.RecordBatch]:
+        start, stop = wanted.indexes(self._node.row_count, f"{self._node.label} has no key")
+        for part in self._parts([start, stop] if start < stop else []):
+            yield from StaticKind().read(self._snapshot, self._node, part)
+
     def split(self, count: int) -> list[Part]:
         rows = self._node.row_count
-        cuts = sorted({rows * number // count for number in range(count + 1)})
+        return list(self._parts(sorted({rows * number // count for number in range(count + 1)})))
+
+    def _parts(self, cuts: list[int]) -> Iterator[Part]:
         extents = self._snapshot.extents(self._node)
         extent, first_row = Extent(0, 0), 0
-        parts = []
         for start, stop in pairwise(cuts):
             while first_row + extent.row_count <= start:
                 first_row += extent.row_count
                 extent = next(extents)
             bounds = msgspec.msgpack.encode((extent.offset, start - first_row, stop - start))
-            parts.append(Part(self._node.size * (stop - start) // rows, bounds))
-        return parts
+            yield Part(self._node.size * (stop - start) // self._node.row_count, bounds)
 
 
 class StaticWriter:
@@ -119,6 +119,6 @@ class StaticWriter:
 def _batches(snapshot: Cypress, node: Node, offset: int) -> Iterator[pa.RecordBatch]:
     schema = parse_schema(node.schema)
     for extent in snapshot.extents(node, offset):
-        parquet = pa.py_buffer(snapshot.connection.chunks.read(extent.chunk))
+        parquet = pa.py_buffer(snapshot.read_chunk(node.id, extent, whole=True))
         # Parquet has its own name for a list's items.
         yield from pq.ParquetFile(pa.BufferReader(parquet)).read().cast(schema).to_batches()

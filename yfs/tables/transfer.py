@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import BinaryIO
 
 import pyarrow as pa
@@ -11,11 +11,12 @@ import pyarrow as pa
 from yfs.client.cypress import Cypress
 from yfs.cypress import mutations as m
 from yfs.cypress.nodes import STATIC, Node
+from yfs.cypress.paths import Path
 from yfs.disk import Bytes
-from yfs.errors import InvalidRow, InvalidSchema
+from yfs.errors import InvalidRequest, InvalidRow, InvalidSchema
 from yfs.tables.formats import read_rows, write_rows
 from yfs.tables.formats.text import TextParser, render
-from yfs.tables.kinds import kind_of
+from yfs.tables.kinds import Range, kind_of
 from yfs.tables.schema import conform, format_schema, parse_schema
 from yfs.tables.static import StaticWriter
 
@@ -24,17 +25,44 @@ RAW = "raw"
 _TEXT_BLOCK_BYTES = 4 << 20
 
 
-def read_batches(snapshot: Cypress, node: Node) -> Iterator[pa.RecordBatch]:
-    with kind_of(node).open(snapshot, node) as rows:
-        yield from rows.seek(0)[1]
+def select(
+    cypress: Cypress,
+    path: Path,
+    columns: list[str] | None = None,
+    ranges: list[Range] | None = None,
+) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
+    """Return the schema and rows of one snapshot of a table, or of its chosen parts."""
+    with ExitStack() as stack:
+        snapshot = stack.enter_context(cypress.snapshot())
+        node = snapshot.node_at(path)
+        rows = stack.enter_context(kind_of(node).open(snapshot, node))
+        schema = parse_schema(node.schema)
+        names = list(dict.fromkeys(schema.names if columns is None else columns))
+        if unknown := [name for name in names if name not in schema.names]:
+            raise InvalidRequest(
+                f"{path} has no column {unknown[0]!r}; its schema is {node.schema}"
+            )
+        held = stack.pop_all()
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        with held:
+            for each in ranges or [Range(None, None)]:
+                yield from (batch.select(names) for batch in rows.between(each))
+
+    return pa.schema(map(schema.field, names)), batches()
 
 
-def export(snapshot: Cypress, node: Node, sink: BinaryIO, format: str) -> None:
-    batches = read_batches(snapshot, node)
+def copy_rows(snapshot: Cypress, source: Node, cypress: Cypress, destination: Node) -> None:
+    store(cypress, destination, *select(snapshot, Path((), start=source.id)), append=True)
+
+
+def export(
+    schema: pa.Schema, batches: Iterable[pa.RecordBatch], sink: BinaryIO, format: str
+) -> None:
     if format == TEXT:
         sink.writelines(map(render, batches))
     else:
-        write_rows(sink, format, parse_schema(node.schema), batches)
+        write_rows(sink, format, schema, batches)
 
 
 @contextmanager
@@ -94,19 +122,24 @@ def store(
 
 
 def replace_from_file(
-    cypress: Cypress, node: Node, source: BinaryIO, format: str, first: Iterable[m.Mutation] = ()
+    cypress: Cypress,
+    node: Node,
+    source: BinaryIO,
+    format: str,
+    preferred: str,
+    first: Iterable[m.Mutation] = (),
 ) -> None:
     """Make a table hold a seekable file's rows, whatever its columns.
 
-    If they are the table's own columns and fit its types, it keeps those types.
+    If they are those of the `preferred` schema and fit its types, it gets those types.
     """
     source.seek(0)
     schema, batches = read_rows(source, format)
-    own_schema = parse_schema(node.schema) if node.schema else schema
+    own_schema = parse_schema(preferred) if preferred else schema
     if own_schema != schema and own_schema.names == schema.names:
         try:
             source.seek(0)
-            return store(cypress, node, *read_rows(source, format, own_schema))
+            return store(cypress, node, *read_rows(source, format, own_schema), first=first)
         except InvalidRow:
             if node.kind != STATIC:
                 raise

@@ -1,4 +1,5 @@
 import random
+from functools import partial
 from itertools import count
 from types import SimpleNamespace
 
@@ -18,7 +19,9 @@ class Cluster:
 
     def __init__(self):
         self.frames, self.stored, self.reported = {}, [], []
-        self.connection = SimpleNamespace(chunks=Chunks(self), new_id=count(1).__next__)
+        self.connection = SimpleNamespace(
+            chunks=Chunks(self), new_id=count(1).__next__, link=SimpleNamespace(is_answering=True)
+        )
 
     def put(self, chunk_id, frame):
         self.frames[chunk_id] = b"".join(frame)
@@ -29,8 +32,12 @@ class Cluster:
     def extents(self, node, start):
         return (extent for extent in self.stored if extent.end > start)
 
+    def read_chunk(self, node_id, extent):
+        start = extent.chunk_offset
+        return self.connection.chunks.read(extent.chunk, start, start + extent.length)
+
     def change(self, *mutations, uploaded):
-        self.reported.append((mutations, uploaded))
+        self.reported.append((mutations, list(uploaded)))
 
 
 def contents(cluster, size, *options):
@@ -60,7 +67,8 @@ def test_stored_pieces_read_back_with_zeros_in_their_holes(uploads, last_hole, s
         start, stop = sorted(rng.choices(edges, k=2))
         touching = [e for e in cluster.stored if max(e.offset, start) < min(e.end, stop)]
         assert (
-            bytes(assemble(cluster.connection.chunks, touching, start, stop)) == model[start:stop]
+            bytes(assemble(partial(cluster.read_chunk, 2), touching, start, stop))
+            == model[start:stop]
         )
         block_bytes = rng.choice([4096, 4097, 70_000, 1 << 20])
         assert contents(cluster, len(model), start, block_bytes) == model[start:]
@@ -86,12 +94,11 @@ def test_a_stream_is_cut_into_chunks_even_if_its_buffer_is_reused(monkeypatch, s
     cluster, buffer = Cluster(), memoryview(bytearray(90_000))
     blocks = [random.Random(number).randbytes(size) for number, size in enumerate(sizes)]
 
-    def refill():
-        for block in blocks:
-            buffer[: len(block)] = block
-            yield buffer[: len(block)]
-
-    cluster.stored = Upload(cluster).store_stream(refill())
+    upload = Upload(cluster)
+    for block in blocks:
+        buffer[: len(block)] = block
+        upload.write(buffer[: len(block)])
+    cluster.stored = upload.finish()
     assert [extent.length for extent in cluster.stored] == lengths
     assert contents(cluster, sum(sizes)) == b"".join(blocks)
 

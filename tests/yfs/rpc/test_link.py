@@ -35,12 +35,12 @@ class Peer:
             "/t/Trips": server.round_trips(self._answer),
             "/t/Stream": server.streaming(self._stream),
         }
-        self.server = server.Server(TOKEN, methods)
+        self.server = server.Server({TOKEN: "root"}.get, methods)
 
-    def _hello(self, _):
-        return msgspec.msgpack.encode(wire.Hello(self.protocol_version, "ours", b""))
+    def _hello(self, user, _):
+        return msgspec.msgpack.encode(wire.Hello(self.protocol_version, "ours", user, b""))
 
-    def _answer(self, request):
+    def _answer(self, user, request):
         self.seen.append(request)
         name = request.decode()
         if name in ERRORS:
@@ -54,9 +54,9 @@ class Peer:
             self.resumed.wait()
         return request.upper()
 
-    def _stream(self, request):
+    def _stream(self, user, request):
         try:
-            yield from map(self._answer, request.split())
+            yield from (self._answer(user, each) for each in request.split())
             while request == b"endless":
                 yield bytes(1 << 16)
         finally:

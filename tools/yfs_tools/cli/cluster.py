@@ -1,5 +1,6 @@
 """Commands that start, stop, mount and inspect a cluster."""
 
+import argparse
 import os
 import shlex
 from typing import Any
@@ -20,18 +21,29 @@ from yfs_tools.cli.console import (
 
 # It reads every byte, and says nothing while all is well.
 _FSCK_DEADLINE_S = 24 * 3600
+_FSTAB_FLAGS = {"allow_other": "--allow-other", "ro": "--read-only"}
 
 
 def register(commands: Commands) -> None:
-    parser = command(commands, "up", up)
+    parser = _with_mount_flags(command(commands, "up", up))
     parser.add_argument("--mount", metavar="DIR", help="also mount it on this directory")
-    flag(parser, "--allow-other", "admit other local accounts to the mount")
     command(commands, "down", down)
     json_flag(command(commands, "status", status))
     command(commands, "env", env)
-    flag(command(commands, "mount", mount, "dir"), "--allow-other", "admit other local accounts")
+    _with_mount_flags(command(commands, "mount", mount, "dir"))
     flag(command(commands, "unmount", unmount, "dir"), "--force -f", "even if it is in use")
     json_flag(command(commands, "fsck", fsck))
+
+
+def from_fstab(argv: list[str]) -> list[str]:
+    """Translate what `mount` runs for a line of fstab: `yfs HOME DIR -o OPTIONS`."""
+    match argv:
+        case [home, directory, "-o", options] if os.path.isabs(home):
+            os.environ["YFS_HOME"] = home
+            os.environ.setdefault("PATH", os.defpath)
+            flags = [_FSTAB_FLAGS[each] for each in options.split(",") if each in _FSTAB_FLAGS]
+            return ["up", "--mount", directory, *flags]
+    return argv
 
 
 def up(arguments: Arguments) -> None:
@@ -39,7 +51,7 @@ def up(arguments: Arguments) -> None:
     from yfs_tools.server import control, mounts
 
     mount_point = arguments.mount and mounts.canonical(arguments.mount)
-    for news in control.up(Home.current(), mount_point, allow_other=arguments.allow_other):
+    for news in control.up(Home.current(), mount_point, **_mount_options(arguments)):
         tell(f"yfs: {news}")
 
 
@@ -57,7 +69,7 @@ def mount(arguments: Arguments) -> None:
     from yfs_tools.server import mounts
 
     mount_point = mounts.canonical(arguments.dir)
-    tell(f"yfs: {mounts.mount(Home.current(), mount_point, allow_other=arguments.allow_other)}")
+    tell(f"yfs: {mounts.mount(Home.current(), mount_point, **_mount_options(arguments))}")
 
 
 def unmount(arguments: Arguments) -> None:
@@ -103,7 +115,19 @@ def fsck(arguments: Arguments) -> int:
     return 1 if faults else 0
 
 
+def _with_mount_flags(parser: argparse.ArgumentParser) -> argparse.ArgumentParser:
+    flag(parser, "--allow-other", "admit other local accounts to the mount")
+    flag(parser, "--read-only", "refuse every change through the mount")
+    return parser
+
+
+def _mount_options(arguments: Arguments) -> dict[str, bool]:
+    return {"allow_other": arguments.allow_other, "read_only": arguments.read_only}
+
+
 def _report(home: Home) -> dict[str, Any]:
+    import msgspec
+
     from yfs.master import protocol as p
     from yfs_tools.server import mounts
 
@@ -126,7 +150,8 @@ def _report(home: Home) -> dict[str, Any]:
                 "address": connection.link.address,
                 "processes": [{"pid": each.pid, "roles": each.roles} for each in processes],
                 "open_transactions": len(connection.ask(p.ListTransactions())),
-                "free_bytes": connection.ask(p.GetSpace()).free_bytes,
+                "user": connection.link.hello.user,
+                **msgspec.structs.asdict(connection.ask(p.GetSpace())),
             }
     except Unavailable as error:
         live = [
@@ -140,6 +165,8 @@ def _describe(report: dict[str, Any]) -> list[str]:
         lines = [
             f"running at {report['address']}, in {report['home']}",
             f"{report['free_bytes'] / 2**30:.1f} GiB free; "
+            f"{report['history_bytes'] / 2**30:.1f} GiB kept for undelete; "
+            f"nodes: {report['nodes']}; "
             f"open transactions: {report['open_transactions']}",
         ]
     else:

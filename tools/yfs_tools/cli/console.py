@@ -4,7 +4,7 @@ import argparse
 import json
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from typing import TypeAlias
 
 Arguments: TypeAlias = argparse.Namespace
@@ -48,3 +48,18 @@ def emit_json(value: object) -> None:
 
 def tell(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
+
+
+def emit_rows(rows: Iterable[Mapping[str, object]], *, as_json: bool) -> None:
+    """Print records: as JSON, or a line each with tabs between the fields."""
+    if as_json:
+        emit_json(list(rows))
+        return
+    for row in rows:
+        cells = (",".join(cell) if isinstance(cell, list) else cell for cell in row.values())
+        emit("\t".join("-" if cell in (None, "") else str(cell) for cell in cells))
+
+
+def printable(text: str) -> str:
+    """Make an argument that need not be UTF-8 fit to be stored as a title."""
+    return os.fsencode(text).decode(errors="backslashreplace")

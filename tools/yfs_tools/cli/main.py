@@ -9,14 +9,17 @@ import signal
 import sys
 
 from yfs.errors import YfsError
-from yfs_tools.cli import cluster, cypress, kv, operations, transactions
+from yfs_tools.cli import admin, cluster, cypress, kv, operations, programs, transactions
 from yfs_tools.cli.console import tell
 
 _ERROR = 2
 
 
 def main() -> int:
-    arguments = _parser().parse_args()
+    argv, program = programs.split_off_program(cluster.from_fstab(sys.argv[1:]))
+    arguments = _parser().parse_args(argv)
+    if program:
+        arguments.program = program
     try:
         status: int | None = arguments.run(arguments)
         sys.stdout.flush()
@@ -44,6 +47,6 @@ def _parser() -> argparse.ArgumentParser:
         epilog="A PATH is a Cypress path (//shop/orders) or a path inside a mount.",
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for area in (cluster, cypress, transactions, operations, kv):
+    for area in (cluster, cypress, transactions, programs, operations, kv, admin):
         area.register(commands)
     return parser

@@ -20,7 +20,7 @@ def server_log(home: Home) -> Path:
     return home.logs / "server.log"
 
 
-def up(home: Home, mount_point: str | None, *, allow_other: bool) -> Iterator[str]:
+def up(home: Home, mount_point: str | None, **mount_options: bool) -> Iterator[str]:
     """Start what is not running, and yield what to tell the user."""
     if mount_point:
         mounts.check(home, mount_point)
@@ -31,7 +31,7 @@ def up(home: Home, mount_point: str | None, *, allow_other: bool) -> Iterator[st
             daemons.spawn(home, "yfs_tools.server.embedded", [], server_log(home))
             yield f"started the cluster in {home.path}"
         if mount_point:
-            yield mounts.mount(home, mount_point, allow_other=allow_other)
+            yield mounts.mount(home, mount_point, **mount_options)
         for options in mounts.of_home(home):
             if not mounts.lock_of(home, options["mount_point"]).holder():
                 yield mounts.mount(home, **options)

@@ -33,7 +33,9 @@ def spawn(
     home: Home, module: str, arguments: list[str], log: Path, *, is_tied: bool = False
 ) -> "subprocess.Popen[bytes]":
     """Start a daemon, and wait until it is ready. A tied one's stdin closes when we end."""
-    environment = {name: value for name, value in os.environ.items() if name != "YFS_TXN"}
+    environment = {
+        name: value for name, value in os.environ.items() if name not in ("YFS_TXN", "YFS_LOCKS")
+    }
     with log.open("ab") as stderr:
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", module, *arguments],
@@ -45,8 +47,14 @@ def spawn(
             start_new_session=True,
         )
     assert process.stdout
-    with process.stdout:
-        said = process.stdout.readline().strip()
+    try:
+        with process.stdout:
+            said = process.stdout.readline().strip()
+    except KeyboardInterrupt:
+        # It may not hold its lock yet, and then `down` would not find it.
+        process.terminate()
+        process.wait()
+        raise
     if said != _READY:
         process.wait()
         last_words = log.read_bytes()[-2000:].decode(errors="replace").strip().rpartition("\n")[2]

@@ -6,20 +6,24 @@ import secrets
 import signal
 import subprocess
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, suppress
 from itertools import chain
 from pathlib import Path
 
 from kv.service import KvService
 from mapreduce.service import SchedulerService
+from yfs.client import janitor
 from yfs.client.connection import Connection
+from yfs.client.cypress import Cypress
+from yfs.cypress.access import ROOT_USER
 from yfs.disk import write_durably
-from yfs.errors import YfsError
+from yfs.errors import PermissionDenied, YfsError
 from yfs.home import Home
 from yfs.master.protocol import CHECK
 from yfs.master.service import MasterService
 from yfs.master.sessions import Process
+from yfs.periodic import Periodic
 from yfs.rpc import server
 from yfs.rpc.link import Link
 from yfs_tools.server import control, daemons, mounts
@@ -37,18 +41,21 @@ def serve(home: Home, on_ready: Callable[[], None]) -> None:
     for name in ("YFS_ADDRESS", "YFS_TOKEN"):
         os.environ.pop(name, None)
     with ExitStack() as stack:
-        master = stack.enter_context(closing(MasterService(home)))
-        kv = stack.enter_context(closing(KvService(home, master.hello.cluster_id, master)))
+        master = stack.enter_context(closing(MasterService(home, _token(home))))
+        kv = stack.enter_context(closing(KvService(home, master.cluster_id, master)))
         job_mount = _JobMount(home)
         scheduler = SchedulerService(home, job_mount.ensure)
-        check = server.streaming(lambda _: map(os.fsencode, chain(master.check(), kv.cell.check())))
+        check = server.streaming(lambda user, _: _check(user, master, kv))
         methods = {**master.methods(), **kv.methods(), **scheduler.methods(), CHECK: check}
-        listener = server.Server(_token(home), methods, _last_port(home))
+        listener = server.Server(master.user_of, methods, _last_port(home))
         stack.callback(listener.stop)
         write_durably(home.address_file, [listener.address.encode()])
         connection = stack.enter_context(closing(Connection(Link(), Process.this(_ROLES))))
         stack.enter_context(closing(job_mount))
         stack.enter_context(closing(scheduler)).start(connection)
+        for is_expiry in (True, False):
+            chore = janitor.Chore(Cypress(connection), is_expiry=is_expiry)
+            stack.callback(Periodic("janitor", chore.step, janitor.INTERVAL_S).stop, wait=False)
         _log.info("serving at %s", listener.address)
         on_ready()
         job_mount.ensure()
@@ -80,9 +87,15 @@ class _JobMount:
             self._process.communicate()  # Which closes its stdin.
 
 
+def _check(user: str, master: MasterService, kv: KvService) -> Iterator[bytes]:
+    if user != ROOT_USER:
+        raise PermissionDenied(f"only root may check the cluster, not {user!r}")
+    return map(os.fsencode, chain(master.check(), kv.cell.check()))
+
+
 def _token(home: Home) -> str:
     if not home.token_file.exists():
-        write_durably(home.token_file, [secrets.token_urlsafe(32).encode()])
+        write_durably(home.token_file, [secrets.token_hex(32).encode()])
     if not (token := home.token_file.read_text().strip()):
         raise YfsError(f"{home.token_file} is empty; remove it, and a new token will be made")
     return token
