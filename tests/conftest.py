@@ -10,6 +10,7 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 from support.cluster import Cluster  # noqa: E402
+from support.local import LocalCluster  # noqa: E402
 
 _directory_numbers = count()
 
@@ -74,3 +75,11 @@ def there(second_mount, here):
 def sh(cluster, here, tmp_path):
     """A shell in `here`. $HERE is its Cypress path, and $LOCAL an empty local directory."""
     return cluster.sh.at(here).exporting(HERE=f"//{here.name}", LOCAL=tmp_path)
+
+
+@pytest.fixture
+def local(tmp_path):
+    """A master inside the test, whose time passes only when it is told to."""
+    cluster = LocalCluster(tmp_path)
+    yield cluster
+    assert cluster.faults() == []
