@@ -32,7 +32,7 @@ class ValueMethods(Located):
     def get(self, path: PathLike) -> Any:
         """Return an attribute (`PATH/@NAME`), all of them (`PATH/@`), a document, or a part of one.
 
-        A directory gives its entries' types, by name.
+        A directory gives its entries' types, by name, and any other node its attributes.
         """
         return read_value(*self.locate(path, may_be_attribute=True))
 
@@ -50,7 +50,8 @@ class ValueMethods(Located):
 def read_value(cypress: Cypress, where: Path) -> Any:
     with cypress.snapshot() as snapshot:
         node, name, steps = _find(snapshot, where)
-        if where.attribute == ():
+        has_value = node.type in (NodeType.DIRECTORY, NodeType.DOCUMENT)
+        if where.attribute == () or (name is None and not has_value):
             return read_attributes(snapshot, node)
         if name is None and node.type is NodeType.DIRECTORY:
             return {
@@ -101,10 +102,6 @@ def _load(snapshot: Cypress, node: Node, name: str | None, where: Path) -> Any:
         if name not in (attributes := read_attributes(snapshot, node, name)):
             raise NoSuchAttribute(f"{where} does not exist")
         return attributes[name]
-    if node.type is not NodeType.DOCUMENT:
-        raise InvalidRequest(
-            f"{where} is a {node.type}: `read` gives its data, `get {where}/@` the rest"
-        )
     return json.loads(b"".join(read_blocks(snapshot, node)))
 
 
