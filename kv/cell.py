@@ -5,19 +5,22 @@ served under its old name. That happens before the cell takes its turn at the st
 store waits for the other.
 """
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Container, Iterator
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from kv import kv_pb2 as pb
 from kv import rows
 from kv.names import KIND, parse_name
 from yfs.cypress.access import ROOT_USER, Permission
 from yfs.cypress.ledger import Garbage
+from yfs.cypress.nodes import Node
 from yfs.errors import InvalidRequest, NotFound, TooLarge, Unavailable, YfsError, to_failure
 from yfs.master import protocol as p
 from yfs.store.pins import Pins
 from yfs.store.receipts import Receipt, ReceiptSweeper
+from yfs.store.versions import Versions
+from yfs.store.view import View
 from yfs.store.writer import Store
 
 RETENTION_S = 1800
@@ -28,7 +31,14 @@ _MAX_CLIENT_BYTES = 64
 _MAX_LOOKUP_BYTES = 240 << 20
 _BATCH_RESULT_BYTES = 64 << 20
 
-_RowSets = dict[tuple[str, Permission], int | YfsError]
+
+class _Table(NamedTuple):
+    node: Node
+    commit: int
+    """The snapshot of Cypress that it was named in, if any."""
+
+
+_Tables = dict[tuple[str, Permission], _Table | YfsError]
 
 
 class Catalog(Protocol):
@@ -43,25 +53,33 @@ class Cell:
         self._receipts = ReceiptSweeper(store)
         self._drained: deque[int] = deque(maxlen=1024)
         """A write that found its table just before the drain must not refill it."""
+        self._unreported: dict[int, int] = {}
+        """The row set of each table that has changed since its account was last told."""
 
     def answer(self, user: str, batch: pb.Batch) -> pb.BatchResult:
         if len(batch.id.client) > _MAX_CLIENT_BYTES:
             raise InvalidRequest(f"a client id is at most {_MAX_CLIENT_BYTES} bytes")
-        row_sets: _RowSets = {}
+        growth: Counter[tuple[str, Permission]] = Counter()
         for call in batch.calls:
-            if (use := _use_of(call)) not in row_sets:
-                try:
-                    row_sets[use] = self._row_set(user, *use)
-                except YfsError as error:
-                    row_sets[use] = error
-        return self._store.run(_Turn(self._store, user, batch, row_sets, self._drained).run)
+            growth[_use_of(call)] += call.write.ByteSize() if call.write.keys else 0
+        tables: _Tables = {}
+        for use, growth_bytes in growth.items():
+            try:
+                tables[use] = self._find(user, *use, growth_bytes)
+            except YfsError as error:
+                tables[use] = error
+        turn = _Turn(self._store, user, batch, tables, self._drained, self._unreported)
+        return self._store.run(turn.run)
 
     def scan(self, user: str, request: pb.ScanRequest) -> Iterator[pb.ScanResponse]:
         stop = request.stop if request.HasField("stop") else None
         limit = request.limit if request.HasField("limit") else None
-        row_set = self._row_set(user, request.table, Permission.READ)
-        bounds = rows.key_range(row_set, request.prefix, request.start, stop)
-        with self._pins.pin(request.timestamp) as snapshot:
+        table = self._find(user, request.table, Permission.READ)
+        bounds = rows.key_range(table.node.row_set, request.prefix, request.start, stop)
+        timestamp = request.timestamp or self._store.run(
+            lambda: _timestamp(self._store.versions, table)
+        )
+        with self._pins.pin(timestamp) as snapshot:
             for page in snapshot.pages(*bounds, limit):
                 yield pb.ScanResponse(
                     keys=[key[rows.ROW_PREFIX_BYTES :] for key, _ in page],
@@ -70,10 +88,12 @@ class Cell:
                 )
 
     def upkeep(self) -> bool:
-        """Trim history, and drain the rows of removed tables. Is there more to do?"""
+        """Trim history, report sizes, and drain removed tables. Is there more to do?"""
         store = self._store
         store.run(lambda: self._receipts.step(64))
         has_more = store.run(lambda: store.versions.trim(self._pins.horizon(), _STEP_KEYS))
+        if sizes := store.run(self._take_sizes):
+            self._catalog.ask(ROOT_USER, p.Scope(), p.ReportRows(sizes))
         removed = self._collect([])
         if removed and removed[0] not in self._drained:
             store.run(lambda: self._drained.append(removed[0]))
@@ -88,31 +108,45 @@ class Cell:
     def _collect(self, done: list[int]) -> list[int]:
         return self._catalog.ask(ROOT_USER, p.Scope(), p.Collect(Garbage.ROW_SET, done))
 
-    def _row_set(self, user: str, table: str, permission: Permission) -> int:
-        scope, path = parse_name(table)
+    def _take_sizes(self) -> dict[int, int]:
+        versions = self._store.versions
+        sizes = {n: rows.figures(versions, each).text_bytes for n, each in self._unreported.items()}
+        self._unreported.clear()
+        return sizes
+
+    def _find(self, user: str, name: str, permission: Permission, growth_bytes: int = 0) -> _Table:
+        scope, path = parse_name(name)
         if scope.commit and permission is Permission.WRITE:
             raise InvalidRequest("a snapshot cannot be changed")
-        node = self._catalog.ask(user, scope, p.Access(path.node, permission))
+        node = self._catalog.ask(user, scope, p.Access(path.node, permission, growth_bytes))
         if node.kind != KIND or path.attribute is not None:
             raise InvalidRequest(f"{path} is not a dynamic table; `yfs kv create` makes one")
-        return node.row_set
+        return _Table(node, scope.commit)
 
 
 class _Turn:
     """One batch's turn at the store."""
 
     def __init__(
-        self, store: Store, user: str, batch: pb.Batch, row_sets: _RowSets, drained: Container[int]
+        self,
+        store: Store,
+        user: str,
+        batch: pb.Batch,
+        tables: _Tables,
+        drained: Container[int],
+        unreported: dict[int, int],
     ) -> None:
         self._store = store
         self._user = user
         self._batch = batch
-        self._row_sets = row_sets
+        self._tables = tables
         self._drained = drained
+        self._unreported = unreported
         self._receipt: Receipt | None = None
         self._result_bytes = 0
 
     def run(self) -> pb.BatchResult:
+        self._store.versions.cut()  # Or these writes would show in a snapshot taken before them.
         answer = pb.BatchResult()
         for call in self._batch.calls:
             result = answer.results.add()
@@ -133,22 +167,24 @@ class _Turn:
     def _write(self, request: pb.WriteRequest) -> None:
         client = self._user.encode() + b"\0" + self._batch.id.client
         self._receipt = self._receipt or Receipt(self._store, client, self._batch.id.sequence)
-        self._receipt.apply(
-            lambda: rows.write(
-                self._store.versions,
-                self._row_set(request.table, Permission.WRITE),
-                request.keys,
-                request.values,
-                request.deletes,
-            )
+        self._receipt.apply(lambda: self._apply(request))
+
+    def _apply(self, request: pb.WriteRequest) -> None:
+        node = self._table(request.table, Permission.WRITE).node
+        if node.row_set in self._drained:
+            raise NotFound("the table has been removed")
+        rows.write(
+            self._store.versions, node.row_set, request.keys, request.values, request.deletes
         )
+        self._unreported[node.id] = node.row_set
 
     def _lookup(self, request: pb.LookupRequest, response: pb.LookupResponse) -> None:
         if self._result_bytes > _BATCH_RESULT_BYTES:
             raise Unavailable("this batch's results are already large; send the call again")
-        row_set, values, size_bytes = self._row_set(request.table), [], 0
+        table, values, size_bytes = self._table(request.table), [], 0
+        view = self._view(table)
         for key in request.keys:
-            values.append(value := rows.get(self._store.versions, row_set, key))
+            values.append(value := rows.get(view, table.node.row_set, key))
             size_bytes += len(value or b"")
             if size_bytes > _MAX_LOOKUP_BYTES:
                 raise TooLarge(f"one lookup returns at most {_MAX_LOOKUP_BYTES >> 20} MiB")
@@ -158,17 +194,28 @@ class _Turn:
         response.found.extend([value is not None for value in values])
 
     def _describe(self, request: pb.DescribeRequest, response: pb.DescribeResponse) -> None:
-        figures = rows.figures(self._store.versions, self._row_set(request.table))
+        table, versions = self._table(request.table), self._store.versions
+        figures = rows.figures(self._view(table), table.node.row_set)
         response.row_count, response.text_bytes, response.modified = figures
-        response.timestamp = self._store.versions.cut()
+        response.timestamp = _timestamp(versions, table) or versions.cut()
 
-    def _row_set(self, table: str, permission: Permission = Permission.READ) -> int:
-        found = self._row_sets[table, permission]
+    def _view(self, table: _Table) -> View:
+        versions = self._store.versions
+        return versions.at(timestamp) if (timestamp := _timestamp(versions, table)) else versions
+
+    def _table(self, name: str, permission: Permission = Permission.READ) -> _Table:
+        found = self._tables[name, permission]
         if isinstance(found, YfsError):
             raise found
-        if permission is Permission.WRITE and found in self._drained:
-            raise NotFound("the table has been removed")
         return found
+
+
+def _timestamp(versions: Versions, table: _Table) -> int:
+    """Return when to read a table, or 0 for now. One that is unchanged needs no history."""
+    if not table.commit:
+        return 0
+    has_changed = rows.figures(versions, table.node.row_set).modified > table.commit
+    return table.commit if has_changed else versions.cut()
 
 
 def _use_of(call: pb.Call) -> tuple[str, Permission]:

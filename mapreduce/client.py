@@ -12,6 +12,7 @@ from mapreduce.protocol import JobFile, Place, Progress, Spec
 from yfs.api.client import Client as CypressClient
 from yfs.client.locate import PathLike
 from yfs.errors import InvalidRequest, OperationFailed, OutcomeUnknown, TooLarge, Unavailable
+from yfs.rpc import wire
 
 Sources = PathLike | Sequence[PathLike]
 
@@ -68,6 +69,8 @@ class Client:
     ) -> None:
         if unknown := options.keys() - Options.__optional_keys__:
             raise TypeError(f"unknown options: {', '.join(sorted(unknown))}")
+        if "YFS_JOB_INDEX" in os.environ:
+            raise InvalidRequest("a job cannot run an operation: it would wait for its own slot")
         jobs = options.get("jobs")
         if jobs is not None and not 1 <= jobs <= protocol.MAX_JOBS:
             raise InvalidRequest(f"the number of jobs must be from 1 to {protocol.MAX_JOBS}")
@@ -94,7 +97,7 @@ class Client:
         link = self._cypress_client.cypress.connection.link
         progress = None
         try:
-            with closing(link.stream(protocol.RUN, msgspec.msgpack.encode(spec))) as replies:
+            with closing(link.stream(protocol.RUN, wire.encode(spec))) as replies:
                 for reply in replies:
                     progress = msgspec.msgpack.decode(reply, type=Progress)
                     if on_progress:

@@ -84,12 +84,13 @@ class Operation:
         with ExitStack() as held:
             held.callback(shutil.rmtree, self._directory, ignore_errors=True)
             self._write_files()
-            sources = open_sources(site.cypress, spec, held)
             outside = site.cypress.rescoped(
                 transaction=spec.destination.transaction, prerequisites=spec.prerequisites
             )
             with outside.transaction(title) as cypress:
                 destination = Destination(cypress, spec.destination, spec.schema, spec.overwrite)
+                # Only now, so that an output which is also a source cannot change in between.
+                sources = open_sources(site.cypress, spec, held)
                 outputs = self._compute(
                     cypress, sources, ToCypress(destination.schema, spec.is_raw)
                 )

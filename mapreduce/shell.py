@@ -12,7 +12,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, BinaryIO, cast
 
-_GUARD = ["sh", "-c", "trap '' INT QUIT TERM HUP TSTP; read _; kill -s KILL 0"]
+from yfs.processes import process_group
+
 _PIPE_BYTES = 1 << 20
 _STDERR_END_BYTES = 8 << 10
 _STDERR_WAIT_S = 1.0
@@ -28,20 +29,12 @@ _FORGIVE_EARLY_STOP = (
 _PIPE_THEN_AND = re.compile(rb"\|.*&&", re.DOTALL)
 
 
-@contextmanager
-def process_group() -> Iterator[int]:
-    """Yield a group whose processes all end with the block, even if this process is killed."""
-    with subprocess.Popen(_GUARD, stdin=subprocess.PIPE, process_group=0) as guard:
-        try:
-            yield guard.pid
-        finally:
-            os.killpg(guard.pid, signal.SIGKILL)
-
-
 class Command:
-    def __init__(self, process: "subprocess.Popen[bytes]", group: int) -> None:
+    def __init__(self, process: "subprocess.Popen[bytes]", group: int, ends_idlers: bool) -> None:
         self._process = process
         self._group = group
+        self._ends_idlers = ends_idlers
+        self._note = b""
         self._head = self._tail = b""
         self._dropped_bytes = 0
         self._is_over = threading.Event()
@@ -60,7 +53,7 @@ class Command:
         """Return its head and its tail. Call this once the command has been stopped."""
         self._stderr_reader.join(_STDERR_WAIT_S)
         gap = b"\n[... %d bytes left out ...]\n" % self._dropped_bytes
-        return self._head + (gap if self._dropped_bytes else b"") + self._tail
+        return self._head + (gap if self._dropped_bytes else b"") + self._tail + self._note
 
     def stop(self) -> None:
         self._is_over.set()
@@ -77,17 +70,15 @@ class Command:
                 self._dropped_bytes += len(both) - len(self._tail)
 
     def _end_stragglers(self) -> None:
-        """What outlives the shell may still be writing, as in `> >(sort)`, or may be a daemon.
-
-        It is killed once it has done nothing for a second, with nothing of its own left unread.
-        """
+        """A background process would hold the job open, so it is killed after an idle second."""
         self._process.wait()
         idle_samples = 0
-        while idle_samples < _IDLE_SAMPLES:
+        while idle_samples < _IDLE_SAMPLES or not self._ends_idlers:
             if self._is_over.wait(_SAMPLE_INTERVAL_S):
                 return
-            has_unread, _, _ = select.select([self.stdout], [], [], 0)
+            has_unread, _, _ = select.select([self.stdout], [], [], 0)  # The end counts too.
             idle_samples = 0 if has_unread or _is_busy(self._group) else idle_samples + 1
+        self._note = b"yfs: killed what the job left in the background; `wait` would wait for it\n"
         os.killpg(self._group, signal.SIGKILL)
 
 
@@ -106,7 +97,8 @@ def running(
             env=environment,
             process_group=group,
         )
-        started = Command(process, group)
+        # The shell does not wait for `> >(sort)`, yet what that writes is the job's output.
+        started = Command(process, group, ends_idlers=b">(" not in command)
         try:
             yield started
         finally:

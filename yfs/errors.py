@@ -105,6 +105,10 @@ class NoSuchTransaction(YfsError):
     code = 11000
 
 
+class Spoiled(YfsError):
+    """A write made in this transaction was lost, so it cannot commit. Abort it, and start again."""
+
+
 class SnapshotExpired(YfsError):
     """The versions that this snapshot read have been dropped. Start again from a fresh one."""
 

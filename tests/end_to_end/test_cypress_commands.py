@@ -126,3 +126,22 @@ def test_a_refused_command_says_why_and_changes_nothing(sh, command, complaint):
     sh("mkdir -p d/sub; echo kept > f")
     assert complaint in sh.refused(f"yfs {command}")
     assert sh("find . | sort; cat f") == ".\n./d\n./d/sub\n./f\nkept\n"
+
+
+@pytest.mark.parametrize(
+    ("command", "complaint"),
+    [
+        ("set f/@a 1 --if-revision 99999999999999999999999", "too large"),
+        ("map cat --src f --dst out --ok-exit 99999999999999999999999", "too large"),
+        (r"map cat --src f --dst out --schema $'\xff:string'", "not UTF-8"),
+        ("map 'yfs map cat --src //f --dst //x' --src f --dst out", "a job cannot"),
+    ],
+)
+def test_what_cannot_be_sent_or_run_is_refused(sh, command, complaint):
+    assert complaint in sh.refused(f"echo x > f; yfs {command}")
+
+
+def test_a_part_of_a_document_can_be_set_on_condition_of_its_revision(sh):
+    sh("""yfs set doc '{"n": 1}'; yfs set doc/n 2 --if-revision $(yfs get doc/@revision)""")
+    assert "no longer at revision" in sh.refused("yfs set doc/n 3 --if-revision 1")
+    assert sh("yfs get doc/n") == "2\n"

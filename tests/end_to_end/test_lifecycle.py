@@ -146,3 +146,11 @@ def test_only_loopback_is_bound(cluster):
     }
     assert bound == {cluster.address}
     assert cluster.address.startswith("127.0.0.1:")
+
+
+def test_up_does_not_mount_another_users_dead_mount_as_root(own_cluster):
+    shell, point = own_cluster.outside, own_cluster.root / "hers"
+    shell('YFS_TOKEN=$(yfs user add ann) yfs mount "$1"', point)
+    own_cluster.kill(own_cluster.mount_pid(point))
+    assert "with the token that it had" in shell.run("yfs up").stderr
+    assert "not connected" in shell.fails('ls "$1"', point)

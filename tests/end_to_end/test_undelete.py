@@ -46,3 +46,13 @@ def test_an_earlier_time_is_restored_elsewhere(sh):
 def test_nothing_to_bring_back_is_an_error(sh):
     assert "nothing removed" in sh.refused("yfs undelete never")
     assert "not a time" in sh.refused("yfs undelete never --at teatime")
+
+
+def test_an_overwrite_in_place_is_undone_whole_however_many_batches_it_took(sh):
+    sh("head -c 20M /dev/urandom > $LOCAL/old; cp $LOCAL/old f")
+    sh("dd if=/dev/zero of=f bs=1M count=20 conv=notrunc; yfs undelete f; cmp f $LOCAL/old")
+
+
+def test_a_removal_that_left_its_directories_standing_comes_back(sh):
+    sh("mkdir -p d/sub; echo a > d/a; echo b > d/sub/b; find d -type f -delete; yfs undelete d")
+    assert sh("cat d/a d/sub/b") == "a\nb\n"

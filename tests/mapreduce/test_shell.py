@@ -71,8 +71,7 @@ def test_stopping_early_is_a_failure_when_it_skips_the_rest_of_the_script(tmp_pa
 
 
 def test_output_that_is_still_being_made_when_the_shell_exits_is_kept(tmp_path):
-    busy = b"for ((end = SECONDS + 3; SECONDS < end; )); do :; done"
-    assert run(tmp_path, b"echo x > >(" + busy + b"; cat)")[:2] == (0, b"x\n")
+    assert run(tmp_path, b"echo x > >(sleep 1.5; cat)")[:2] == (0, b"x\n")
 
 
 def test_short_stderr_is_whole_and_long_stderr_keeps_its_ends(tmp_path):

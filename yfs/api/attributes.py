@@ -30,7 +30,7 @@ def read_attributes(cypress: Cypress, node: Node, only: str | None = None) -> di
 def read_system_attributes(cypress: Cypress, node: Node, only: str | None) -> dict[str, Any]:
     found = system_attributes(node)
     if only in (None, "path"):
-        found["path"] = os.fsdecode(cypress.ask(p.GetPath(node.id)))
+        found["path"] = str(Path.of(cypress.ask(p.GetPath(node.id))))
     if only in (None, "locks"):
         found["locks"] = [_describe(lock) for lock in cypress.ask(p.ListLocks(node.id))]
     if only in (None, "broken") and node.target:

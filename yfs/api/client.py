@@ -16,7 +16,8 @@ from yfs.rpc.link import Link
 class Client(NodeMethods, ValueMethods, ContentMethods, CoordinationMethods):
     """Cypress, by Cypress paths or paths inside a mount. Safe to share between threads.
 
-    Each method that changes something is atomic, and durable when it returns.
+    Each method that changes something is durable when it returns. It is also atomic, except that
+    a dynamic table takes a large write a few MiB at a time.
     """
 
     @classmethod

@@ -51,15 +51,18 @@ class ContentMethods(Located):
                 snapshot = stack.enter_context(cypress.snapshot())
                 node = _file(snapshot.node_at(where), where)
                 return file_objects.reader(snapshot, node, stack.pop_all().close, text_encoding)
-        first: list[m.Mutation]
-        if not (place := cypress.resolve(where)).node:
-            first, node = cypress.creation(where, place, NodeType.FILE, recursive)
-        elif action == "x":
-            raise AlreadyExists(f"{where} already exists")
-        else:
+
+        def plan() -> tuple[list[m.Mutation], int]:
+            if not (place := cypress.resolve(where)).node:
+                creations, node = cypress.creation(where, place, NodeType.FILE, recursive)
+                return creations, node.id
+            if action == "x":
+                raise AlreadyExists(f"{where} already exists")
             node = _file(place.node, where)
-            first = [] if append else [m.Truncate(node.id, 0)]
-        return file_objects.writer(cypress, node.id, first, text_encoding)
+            return [] if append else [m.Truncate(node.id, 0)], node.id
+
+        plan()  # So that a mistake shows before anything is uploaded.
+        return file_objects.writer(cypress, plan, text_encoding)
 
     def read_file(self, path: PathLike) -> bytes:
         return b"".join(self.stream_file(path))

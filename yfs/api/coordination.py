@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from typing import Generic, Literal, NamedTuple, Self, TypeVar
 
 from yfs.api.base import Located
-from yfs.client.cypress import Cypress
+from yfs.client.cypress import Cypress, missing
 from yfs.client.locate import PathLike
 from yfs.cypress import locks
 from yfs.cypress.nodes import NodeType, check_name
+from yfs.cypress.paths import Path
 from yfs.errors import AlreadyExists, InvalidRequest, LockConflict
 from yfs.ids import format_id, parse_id
 from yfs.master import protocol as p
@@ -98,7 +99,7 @@ class CoordinationMethods(Located):
         if claim is None:
             cypress.ask(p.Pin(node_id))
         else:
-            _acquire(cypress, node_id, claim, wait_s)
+            _acquire(cypress, p.Acquire(node_id, claim, wait=True), wait_s)
         return f"#{format_id(node_id)}"
 
     def unlock(self, path: PathLike) -> None:
@@ -128,7 +129,10 @@ class CoordinationMethods(Located):
         connection.hold("transactions", holder, timeout_s)
         try:
             claim = locks.SHARED if shared else locks.EXCLUSIVE
-            token, asked_at = _acquire(outside.within(holder), node.id, claim, wait_s)
+            request = p.Acquire(node.id, claim, wait=True, keeps_path=True)
+            token, asked_at = _acquire(outside.within(holder), request, wait_s)
+            if outside.node_at(where).id != node.id:
+                raise LockConflict(f"{where} was replaced while this client waited for its lock")
             fenced = self.requiring(transactions=[format_id(holder)])
             yield Lease(token, fenced, holder, timeout_s, asked_at)
         finally:
@@ -150,7 +154,9 @@ class CoordinationMethods(Located):
 
     def _node_id(self, path: PathLike) -> int:
         cypress, where = self.locate(path)
-        return cypress.node_at(where).id
+        if node := cypress.ask(p.Resolve(where)).node:  # Or the document that it leads into.
+            return node.id
+        raise missing(where)
 
 
 def _claim(mode: str, child_key: str | None, attribute_key: str | None) -> locks.Claim | None:
@@ -166,18 +172,17 @@ def _claim(mode: str, child_key: str | None, attribute_key: str | None) -> locks
     return {"exclusive": locks.EXCLUSIVE, "shared": locks.SHARED}.get(mode)
 
 
-def _acquire(
-    cypress: Cypress, node_id: int, claim: locks.Claim, wait_s: float
-) -> tuple[int, float]:
+def _acquire(cypress: Cypress, request: p.Acquire, wait_s: float) -> tuple[int, float]:
     """Return the lock's token, and a time from before it was granted."""
     give_up_at = time.monotonic() + wait_s
     while True:
         asked_at = time.monotonic()
+        request.wait = asked_at < give_up_at
         try:
-            token = cypress.ask(p.Acquire(node_id, claim, wait=asked_at < give_up_at))
+            token = cypress.ask(request)
         except LockConflict:
             if wait_s:
-                cypress.ask(p.Unlock(node_id, only_queued=claim))
+                cypress.ask(p.Unlock(request.node, only_queued=request.claim))
             raise
         if token:
             return token, asked_at
@@ -188,11 +193,11 @@ def _events(cypress: Cypress, path: bytes, cursor: int, timeout_s: float) -> Ite
     heard_at = time.monotonic()
     while True:
         page = cypress.ask(p.ReadFeed(path, cursor))
-        yield from (Event(event.kind, os.fsdecode(event.path)) for event in page.events)
+        yield from (Event(event.kind, str(Path.of(event.path))) for event in page.events)
         if page.events:
             heard_at = time.monotonic()
-        elif time.monotonic() - heard_at >= timeout_s:
-            return
         if page.cursor == cursor:
+            if time.monotonic() - heard_at >= timeout_s:
+                return
             time.sleep(_POLL_S)
         cursor = page.cursor

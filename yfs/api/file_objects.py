@@ -6,13 +6,19 @@ A reader has one snapshot. A writer's bytes appear all at once when it is closed
 
 import io
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import IO, Any
 
 from yfs.client.cypress import Cypress
 from yfs.client.files import Upload, read_blocks
 from yfs.cypress import mutations as m
+from yfs.cypress.extents import Extent
 from yfs.cypress.nodes import Node
 from yfs.disk import Bytes
+from yfs.errors import AlreadyExists
+
+Plan = Callable[[], tuple[list[m.Mutation], int]]
+"""Returns the mutations that make a file ready to be appended to, and its id."""
 
 _BLOCK_BYTES = 256 << 10
 
@@ -58,10 +64,9 @@ class _Reader(io.RawIOBase):
 
 
 class _Writer(io.BufferedIOBase):
-    def __init__(self, cypress: Cypress, node_id: int, first: list[m.Mutation]) -> None:
+    def __init__(self, cypress: Cypress, plan: Plan) -> None:
         self._upload = Upload(cypress)
-        self._node_id = node_id
-        self._first = first
+        self._plan = plan
         self._position = 0
 
     def writable(self) -> bool:
@@ -85,8 +90,7 @@ class _Writer(io.BufferedIOBase):
     def close(self) -> None:
         if not self.closed:
             try:
-                write = m.Write(self._node_id, self._upload.finish(), append=True)
-                self._upload.attach(*self._first, write)
+                self._publish(self._upload.finish())
             finally:
                 self.discard()
 
@@ -96,6 +100,12 @@ class _Writer(io.BufferedIOBase):
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         self.discard() if kind else self.close()
+
+    def _publish(self, extents: list[Extent]) -> None:
+        while True:
+            first, node_id = self._plan()
+            with suppress(AlreadyExists):  # Someone else has just made it, so plan again.
+                return self._upload.attach(*first, m.Write(node_id, extents, append=True))
 
 
 class _TextWriter(io.TextIOWrapper):
@@ -111,9 +121,7 @@ def reader(
     return io.TextIOWrapper(binary, encoding) if encoding else binary
 
 
-def writer(
-    cypress: Cypress, node_id: int, first: list[m.Mutation], encoding: str | None
-) -> IO[Any]:
-    binary: Any = _Writer(cypress, node_id, first)
+def writer(cypress: Cypress, plan: Plan, encoding: str | None) -> IO[Any]:
+    binary: Any = _Writer(cypress, plan)
     file: IO[Any] = _TextWriter(binary, encoding) if encoding else binary
     return file

@@ -14,8 +14,8 @@ from yfs.errors import InvalidRequest
 from yfs.tables.kinds import Range
 
 _RICH = re.compile(
-    r"(?:<(?P<attributes>[^>]*)>)?(?P<path>.*?)"
-    r"(?:(?<!\\)\{(?P<columns>[^{}/]*)\})?(?:(?<!\\)\[(?P<ranges>(?:\"[^\"]*\"|[^\[\]\"/])*)\])?",
+    r"(?:<(?P<attributes>[^>]*)>)?(?P<path>(?:[^\\]|\\.)*?)"
+    r"(?:\{(?P<columns>[^{}/]*)\})?(?:\[(?P<ranges>(?:\"[^\"]*\"|[^\[\]\"/])*)\])?",
     re.DOTALL,
 )
 _WORD = r'"[^"]*"|[^",:]*?'

@@ -2,8 +2,8 @@
 
 `rm -rf` is many removals, and nothing records which belonged together. So with no time given, a
 directory gets back its last burst of them: going backwards, up to the first quiet spell. That is
-longer than a lease, the longest that one removal can be held up, so it may bring back a little too
-much but never too little.
+longer than a lease, the longest that one removal can be held up, so a removal that ran without
+pausing comes back whole, along with anything removed just before it.
 """
 
 from collections.abc import Iterator
@@ -18,6 +18,7 @@ from yfs.cypress.paths import Path
 from yfs.errors import AlreadyExists, NotFound, SnapshotExpired
 from yfs.master import protocol as p
 from yfs.master.leases import LEASE_TTL_S
+from yfs.tables import kinds
 
 _QUIET_SPELL_US = int(1.5 * LEASE_TTL_S * 10**6)
 
@@ -27,6 +28,8 @@ _Directory = tuple[Cypress, int]
 
 def undelete(cypress: Cypress, path: Path, target: Path, at_us: int | None) -> int:
     """Restore `path` at `target`. Return how many nodes came back."""
+    while cypress.ask(p.Fold()):
+        pass  # A large transaction enters history only as it is folded in.
     with cypress.snapshot() as now, subtrees.atomically(cypress, f"undelete {path}") as changes:
         place = now.resolve(target._replace(follows_last=False))
         if place.node and target != path:
@@ -74,21 +77,21 @@ class _Restorer:
                 unvisited += [
                     (n, present.id, each, inside.get(each)) for each, n in past.entries(node.id)
                 ]
-            elif not present or _contents(present) != _contents(node):
+            elif not present or _contents(self._now, present) != _contents(past, node):
                 self._clear(parent, name, present)
                 self.copier.copy_tree(past, node, parent, name, with_snapshots=True)
 
     def restore_last(self, path: Path, parent: int, name: bytes, present: Node | None) -> None:
         directories, former = self._trace(path)
         if present and _is_directory(present):
-            self._restore_burst(
-                directories, present.id, {n for n, _ in self._now.entries(present.id)}
-            )
+            self._restore_burst(self._survivors(directories, present.id))
         elif former:
             self._clear(parent, name, present)
             copy = self._copy(former, parent, name)
             if _is_directory(former.node):
-                self._restore_burst([self._as_directory(former)], copy, set())
+                self._restore_burst(
+                    [(each, copy) for each in _removed(*self._as_directory(former))]
+                )
         if not self.copier.count:
             raise NotFound(f"the history that is kept has nothing removed or overwritten at {path}")
 
@@ -110,20 +113,29 @@ class _Restorer:
                 losses += filter(None, [self._now.ask(p.FindOverwritten(node.id))])
         return directories, max(losses, key=lambda former: former.lost_at, default=None)
 
-    def _restore_burst(self, sources: list[_Directory], directory: int, taken: set[bytes]) -> None:
-        losses = sorted((each for source in sources for each in _removed(*source)), key=_lost_at)
-        top = [
-            each for name, each in {each.name: each for each in losses}.items() if name not in taken
-        ]
+    def _survivors(self, sources: list[_Directory], directory: int) -> list[tuple[Former, int]]:
+        """Return what is missing from a directory or one still below it, with its parent."""
+        found, unvisited = [], [(sources, directory)]
+        while unvisited:
+            sources, directory = unvisited.pop()
+            present = dict(self._now.entries(directory))
+            losses = sorted(
+                (each for source in sources for each in _removed(*source)), key=_lost_at
+            )
+            last = {each.name: each for each in losses if each.name not in present}
+            found += [(former, directory) for former in last.values()]
+            unvisited += [([(self._now, n.id)], n.id) for n in present.values() if _is_directory(n)]
+        return found
+
+    def _restore_burst(self, unvisited: list[tuple[Former, int]]) -> None:
         below: dict[int, list[Former]] = {}
-        every = list(top)
+        every = [former for former, _ in unvisited]
         for former in every:
             if _is_directory(former.node):
                 below[former.node.id] = list(_removed(*self._as_directory(former)))
                 every += below[former.node.id]
         times = sorted(map(_lost_at, every), reverse=True)
         since = next((a for a, b in pairwise(times) if a - b > _QUIET_SPELL_US), 0)
-        unvisited = [(former, directory) for former in top]
         while unvisited:
             former, parent = unvisited.pop()
             if former.lost_at >= since:
@@ -160,5 +172,6 @@ def _is_directory(node: Node) -> bool:
     return node.type is NodeType.DIRECTORY
 
 
-def _contents(node: Node) -> tuple[int, ...]:
-    return node.id, node.overwrites, node.size, node.filled_bytes
+def _contents(view: Cypress, node: Node) -> tuple[int, ...]:
+    rows = kinds.measure(view, node) if node.row_set else ()
+    return node.id, node.overwritten_by, node.size, node.filled_bytes, *rows

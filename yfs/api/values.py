@@ -41,7 +41,7 @@ class ValueMethods(Located):
         cypress, where = self.locate(path, may_be_attribute=True)
         place = cypress.ask(p.Resolve(where.node))
         if place.node or where.attribute is not None:
-            write_value(cypress, where, value)
+            write_value(cypress, where, value, recursive=recursive)
         else:
             creations, node = cypress.creation(where, place, NodeType.DOCUMENT, recursive)
             cypress.change(*creations, _store(node, None, value))
@@ -63,7 +63,14 @@ def read_value(cypress: Cypress, where: Path) -> Any:
     return value
 
 
-def write_value(cypress: Cypress, where: Path, value: object, *, is_removal: bool = False) -> None:
+def write_value(
+    cypress: Cypress,
+    where: Path,
+    value: object,
+    *,
+    is_removal: bool = False,
+    recursive: bool = False,
+) -> None:
     if where.attribute == ():
         raise InvalidRequest(f"{where} is all the attributes; name one, as in PATH/@NAME")
     while True:
@@ -72,8 +79,15 @@ def write_value(cypress: Cypress, where: Path, value: object, *, is_removal: boo
             return cypress.change(_store(node, name, value, is_removal))
         with cypress.snapshot() as snapshot:
             node = snapshot.ask(p.GetNode(node.id))
-            container = whole = _load(snapshot, node, name, where)
+            try:
+                container = whole = _load(snapshot, node, name, where)
+            except NoSuchAttribute:
+                if not recursive:
+                    raise
+                container = whole = {}
         for step in steps[:-1]:
+            if recursive and isinstance(container, dict):
+                container.setdefault(step, {})
             container = container[_existing_key(container, step, where)]
         if is_removal:
             del container[_existing_key(container, steps[-1], where)]

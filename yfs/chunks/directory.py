@@ -35,9 +35,10 @@ class Disk:
         total_bytes, free_bytes = self.space()
         return free_bytes < min(_LOW_BYTES, total_bytes // 10)
 
-    def is_too_full_for_metadata(self) -> bool:
+    def require_room_for_metadata(self) -> None:
         _, free_bytes, reserve_bytes = self._measure()
-        return free_bytes < reserve_bytes // 2
+        if free_bytes < reserve_bytes // 2:
+            raise NoSpace(f"cannot write in {self._path}: {os.strerror(errno.ENOSPC)}")
 
     def _measure(self) -> tuple[int, int, int]:
         found = os.statvfs(self._path)

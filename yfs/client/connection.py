@@ -23,6 +23,7 @@ from yfs.ids import IDS_PER_BLOCK
 from yfs.master import protocol as p
 from yfs.master.sessions import PING_INTERVAL_S, Holds, Process
 from yfs.periodic import Periodic
+from yfs.rpc import wire
 from yfs.rpc.link import Link, RoundTrips
 from yfs.rpc.merger import Merger
 
@@ -63,7 +64,7 @@ class Connection:
     def send(self, requests: list[tuple[p.Scope, p.AnyRequest]]) -> list[p.Reply]:
         if isinstance(requests[-1][1], p.Write):
             self.session()
-        return self._merger.call(requests)
+        return self._merger.call(requests, len(wire.encode(requests)))
 
     def ask(self, request: p.Request[p.Result], scope: p.Scope | None = None) -> p.Result:
         return self.send([(scope or p.Scope(), request)])[0].unwrap(request)

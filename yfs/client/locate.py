@@ -50,7 +50,7 @@ def locate(typed: PathLike, cluster_id: str) -> Location:
     directory, names = found
     if directory.cluster_id != cluster_id:
         raise InvalidRequest(f"{text!r} is in a mount of another cluster; check YFS_HOME")
-    steps = (*filter(None, directory.path.split(b"/")), *names)
+    steps = (*Path.of(directory.path).names, *names)
     path = Path(steps, None if attribute is None else parse("//@" + attribute).attribute)
     return Location(path, directory.transaction)
 

@@ -4,7 +4,7 @@ A node is charged for its bytes as written, holes apart, from when it gets a nam
 its last. What a transaction adds is reserved at once; what it frees is free once it commits.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -23,7 +23,11 @@ class Usage(NamedTuple):
 
     @classmethod
     def of(cls, node: Node) -> "Usage":
-        return cls(node.filled_bytes, 1) if node.links else cls()
+        return (
+            cls(node.filled_bytes + node.attribute_bytes + node.row_set_bytes, 1)
+            if node.links
+            else cls()
+        )
 
     def plus(self, other: "Usage", sign: int = 1) -> "Usage":
         return Usage(self[0] + sign * other[0], self[1] + sign * other[1])
@@ -83,25 +87,41 @@ class Accounts:
             raise NotEmpty(f"account {name!r} still has nodes, or accounts below it")
         self._raw.put(keys.ACCOUNTS + name.encode(), None)
 
-    def charge(self, transaction: int, changes: Mapping[str, Usage]) -> None:
-        """Record a change. Raise if it takes an account past a limit."""
+    def charge(
+        self,
+        transaction: int,
+        changes: Mapping[str, Usage],
+        above: Sequence[int] = (),
+        *,
+        is_fact: bool = False,
+    ) -> None:
+        """Record a change. Unless it has already happened, raise if it passes a limit.
+
+        What the transactions `above` have freed is this one's to use.
+        """
         touched = self._record(transaction, changes)
-        for account, before in touched.values():
-            _check(account, account.usage, before)
+        for account, before in () if is_fact else touched.values():
+            freed = Usage()
+            for name, net in (item for each in above for item in self._charges(each).items()):
+                if account.name in (each.name for each in self._lineage(name)):
+                    freed = freed.plus(Usage().plus(net, -1).growth())
+            _check(account, account.usage.plus(freed, -1), before.plus(freed, -1))
 
     def require_room(self, name: str, disk_bytes: int) -> None:
-        """Check bytes that are not charged, because their file has no name."""
+        """Check bytes that are not charged now: rows, or those of a file that has no name."""
         for account in self._lineage(name):
             _check(account, account.usage.plus(Usage(disk_bytes)), account.usage)
 
     def settle(self, transaction: int, heir: int | None) -> None:
         """Pass an ended transaction's charges to its parent, or with None drop them."""
-        prefix = keys.CHARGES + pack(transaction)
-        stored = list(scan_prefix(self._raw, prefix))
-        charges = {key.removeprefix(prefix).decode(): _decode_usage(net) for key, net in stored}
+        charges = self._charges(transaction)
         self._record(transaction, {name: Usage().plus(net, -1) for name, net in charges.items()})
         if heir is not None:
             self._record(heir, charges)
+
+    def _charges(self, transaction: int) -> dict[str, Usage]:
+        stored = scan_prefix(self._raw, keys.CHARGES + pack(transaction))
+        return {key[9:].decode(): _decode_usage(net) for key, net in stored}
 
     def _record(
         self, transaction: int, changes: Mapping[str, Usage]

@@ -57,7 +57,7 @@ def system_attributes(node: Node) -> dict[str, object]:
         case NodeType.TABLE:
             found["dynamic"] = node.kind != STATIC
         case NodeType.LINK:
-            found["target_path"] = str(Path(tuple(filter(None, node.target.split(b"/")))))
+            found["target_path"] = str(Path.of(node.target))
         case NodeType.SYMLINK:
             found["target_path"] = os.fsdecode(node.target)
     return found

@@ -5,6 +5,7 @@ that version of it, and cannot change it.
 """
 
 from collections.abc import Iterator
+from itertools import islice
 
 from yfs.cypress import keys, locks
 from yfs.cypress.access import ROOT_IDENTITY, Identity, Permission
@@ -15,6 +16,8 @@ from yfs.cypress.tree import EditableTree, Tree
 from yfs.errors import InvalidRequest, LockConflict, NoSuchTransaction
 from yfs.ids import TRUNK
 from yfs.store.view import Item, View, pack, scan_prefix, unpack
+
+_LOCKS_LOOKED_AT = 1024
 
 
 def read(
@@ -75,7 +78,11 @@ class Branch:
         tree.require(Permission.WRITE, node_id)
         self._refuse_if_pinned(tree, node_id)
         blocker = table.blocker(node_id, claim, self._line_ids)
-        if blocker := blocker or table.waiter_ahead(node_id, claim, self._line_ids):
+        # Those in the queue may be waiting for this very transaction.
+        held = (lock for lock in islice(table.on(node_id), _LOCKS_LOOKED_AT) if not lock.is_queued)
+        if not any(lock.transaction in self._line_ids for lock in held):
+            blocker = blocker or table.waiter_ahead(node_id, claim, self._line_ids)
+        if blocker:
             if not wait:
                 raise self._conflict(tree, node_id, claim, blocker)
             table.enqueue(node_id, claim, self._id, self._transactions.store.versions.open_commit())

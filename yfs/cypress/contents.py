@@ -8,11 +8,8 @@ rewriting it stays in proportion to the writes that fragmented it.
 from collections.abc import Iterable
 from itertools import takewhile
 
-import msgspec
-
 from yfs.cypress import keys, locks
 from yfs.cypress import mutations as m
-from yfs.cypress.access import Permission
 from yfs.cypress.extents import MAX_INLINE_BYTES, Extent, fingerprint, inline, remains
 from yfs.cypress.nodes import STATIC, Node, NodeType
 from yfs.cypress.tree import EditableTree
@@ -80,7 +77,7 @@ class _Edit:
         self.punch(size, self.size)
         self.size = size
 
-    def finish(self, **fields: object) -> None:
+    def finish(self, writer: int = 0, **fields: object) -> None:
         tree, node = self._tree, self.node
         is_wasteful = self.waste_bytes > max(_LEAST_WASTE_BYTES, self.filled_bytes // 2)
         if is_wasteful and node.type is NodeType.FILE:
@@ -90,7 +87,9 @@ class _Edit:
             "filled_bytes": self.filled_bytes,
             "row_count": self.row_count,
             "waste_bytes": self.waste_bytes,
-            "overwrites": node.overwrites + self.has_overwritten,
+            "overwritten_by": (writer or tree.now_ns)
+            if self.has_overwritten
+            else node.overwritten_by,
             "modified_ns": tree.now_ns,
         }
         tree.update(node.id, **figures | fields)
@@ -112,7 +111,9 @@ def write(tree: EditableTree, change: m.Write) -> None:
     else:
         for extent in change.extents:
             edit.put(extent)
-    edit.finish(modified_ns=tree.now_ns if change.modified_ns is None else change.modified_ns)
+    edit.finish(
+        change.writer, modified_ns=tree.now_ns if change.modified_ns is None else change.modified_ns
+    )
 
 
 def truncate(tree: EditableTree, change: m.Truncate) -> None:
@@ -120,7 +121,7 @@ def truncate(tree: EditableTree, change: m.Truncate) -> None:
     if not 0 <= change.size <= MAX_FILE_BYTES:
         raise TooLarge(f"{edit.node.label} cannot be {change.size} bytes long")
     edit.resize(change.size)
-    edit.finish()
+    edit.finish(change.writer)
 
 
 def set_document(tree: EditableTree, change: m.SetDocument) -> None:
@@ -145,9 +146,7 @@ def write_rows(tree: EditableTree, change: m.WriteRows) -> None:
 
 def concatenate(tree: EditableTree, change: m.Concatenate) -> None:
     origin = tree.branch.past(change.commit, tree.identity) if change.commit else tree
-    source = origin.require(Permission.READ, change.source)
-    if (present := tree.find(source.id)) and present.links:
-        tree.require(Permission.READ, source.id)
+    source = origin.require_readable_still(change.source, tree)
     extents = list(origin.extents(source.id))
     if source.kind == STATIC:
         write_rows(tree, m.WriteRows(change.node, source.schema, extents, append=True))
@@ -177,8 +176,7 @@ def compact(tree: EditableTree, change: m.Compact) -> None:
     else:
         waste_bytes = 0
         tree.mark(keys.FRAGMENTED, change.node, is_set=False)
-    node = edit.node
-    tree.insert(msgspec.structs.replace(node, waste_bytes=waste_bytes, layout=node.layout + 1))
+    tree.amend(edit.node, waste_bytes=waste_bytes, layout=edit.node.layout + 1)
 
 
 def _edit(tree: EditableTree, node_id: int, expected: NodeType) -> _Edit:

@@ -8,20 +8,17 @@ import msgspec
 
 from yfs.cypress import entries, locks
 from yfs.cypress import mutations as m
-from yfs.cypress.access import Permission
 from yfs.cypress.nodes import SNAPSHOTS, Node, NodeType
 from yfs.cypress.tree import EditableTree
 from yfs.errors import InvalidRequest, NotFound
 
-_CONTENT_FIELDS = ("size", "filled_bytes", "row_count")
+_CONTENT_FIELDS = ("size", "filled_bytes", "row_count", "row_set_bytes")
 _PRESERVED_FIELDS = ("created_ns", "accessed_ns", "modified_ns", "acl", "inherit_acl")
 
 
 def copy(tree: EditableTree, change: m.Copy) -> None:
     past = tree.branch.past(change.commit, tree.identity)
-    source = past.require(Permission.READ, change.source)
-    if (present := tree.find(source.id)) and present.links:
-        tree.require(Permission.READ, source.id)
+    source = past.require_readable_still(change.source, tree)
     if bool(source.row_set) != bool(change.row_set):
         raise InvalidRequest("a dynamic table's copy, and no other, needs a row set")
     place = {"id": change.node, "parent": change.parent, "name": change.name}
@@ -37,7 +34,9 @@ def copy(tree: EditableTree, change: m.Copy) -> None:
     if change.preserve:
         kept += [*_PRESERVED_FIELDS, "owner", "mode", "gid"]
     fields = {field: getattr(source, field) for field in kept}
-    tree.update(node.id, attribute_count=len(attributes), **fields)
+    tree.update(
+        node.id, attribute_count=len(attributes), attribute_bytes=source.attribute_bytes, **fields
+    )
 
 
 def add_snapshots(tree: EditableTree, change: m.AddSnapshots) -> None:

@@ -69,7 +69,7 @@ def insert_new(tree: EditableTree, wanted: Node, **fields: Any) -> Node:
 
 
 def link(tree: EditableTree, change: m.Link) -> None:
-    # A node inherits its ACL from where it was last linked, so this asks as much as a move does.
+    # If it outlives the others, this name gives the ACL. So a link asks as much as a move does.
     tree.require(Permission.READ, change.node)
     is_within_snapshot = tree.node(change.node).is_frozen and tree.node(change.parent).is_frozen
     if is_within_snapshot:
@@ -83,8 +83,8 @@ def link(tree: EditableTree, change: m.Link) -> None:
         raise NotFound(f"{node.label} has been removed")
     _claim_free_name(tree, change.parent, change.name, is_within_snapshot)
     _set_entry(tree, change.parent, change.name, None, node)
-    place = {"parent": change.parent, "name": change.name}
-    tree.update(node.id, links=node.links + 1, is_hard_linked=True, **place)
+    tree.put_other_name(node.id, change.parent, change.name, is_set=True)
+    tree.update(node.id, links=node.links + 1, is_hard_linked=True)
 
 
 def unlink(tree: EditableTree, change: m.Unlink) -> None:
@@ -109,10 +109,10 @@ def rename(tree: EditableTree, change: m.Rename) -> None:
         other = _claim_name(tree, change.new_parent, change.new_name)
     if other and other.id == node.id:
         return
-    _relocate(tree, node, change.new_parent, change.new_name)
+    _relocate(tree, node, (change.parent, change.name), change.new_parent, change.new_name)
     left_behind = None
     if other and change.on_existing is m.OnExisting.EXCHANGE:
-        _relocate(tree, other, change.parent, change.name)
+        _relocate(tree, other, (change.new_parent, change.new_name), change.parent, change.name)
         left_behind = other
     elif other:
         if other.type is NodeType.TABLE and node.type is NodeType.FILE:
@@ -126,13 +126,19 @@ def rename(tree: EditableTree, change: m.Rename) -> None:
 def drop_link(tree: EditableTree, node_id: int, parent: int, name: bytes) -> None:
     node = tree.node(node_id)
     if node.type is not NodeType.DIRECTORY and node.links > 1:
-        tree.update(node_id, links=node.links - 1)
+        place = node.parent, node.name
+        if place == (parent, name):
+            parent, name = place = tree.other_name(node_id)
+        tree.put_other_name(node_id, parent, name, is_set=False)
+        tree.update(node_id, links=node.links - 1, parent=place[0], name=place[1])
     else:
         tree.update(node_id, links=0, parent=parent, name=name)
         tree.mark(keys.ORPHANS, node_id)
 
 
-def _relocate(tree: EditableTree, node: Node, parent: int, name: bytes) -> None:
+def _relocate(
+    tree: EditableTree, node: Node, old: tuple[int, bytes], parent: int, name: bytes
+) -> None:
     if node.type is NodeType.DIRECTORY and parent != node.parent:
         for ancestor in list(tree.ancestry(parent)):
             if ancestor.id == node.id:
@@ -140,7 +146,12 @@ def _relocate(tree: EditableTree, node: Node, parent: int, name: bytes) -> None:
             tree.branch.lock(tree, ancestor.id, locks.SHARED)
     tree.require(Permission.READ, node.id)
     tree.lock(node.id, locks.EXCLUSIVE, Permission.REMOVE)
-    tree.update(node.id, parent=parent, name=name)
+    if old == (node.parent, node.name):
+        tree.update(node.id, parent=parent, name=name)
+    else:
+        tree.put_other_name(node.id, *old, is_set=False)
+        tree.put_other_name(node.id, parent, name, is_set=True)
+        tree.update(node.id)
 
 
 def _claim_for_removal(tree: EditableTree, node: Node, expect_directory: bool) -> None:

@@ -5,11 +5,13 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby
 
+import msgspec
+
 from yfs.cypress import keys, transactions
 from yfs.cypress.accounts import Account, Usage
 from yfs.cypress.extents import Extent, decode_extent
 from yfs.cypress.layers import value_in_overlay
-from yfs.cypress.ledger import decode_blob, reference_in
+from yfs.cypress.ledger import Garbage, decode_blob, reference_in
 from yfs.cypress.nodes import STATIC, Node, NodeType, decode_node
 from yfs.cypress.tree import Tree
 from yfs.ids import ROOT, TRUNK, format_id
@@ -26,13 +28,16 @@ def check(snapshot: View, accounts: list[Account]) -> Iterator[str]:
 
 
 def chunks_in_use(snapshot: View) -> Iterator[tuple[int, str]]:
-    """Yield each chunk that the trunk uses, once, with the path of a node that uses it."""
+    """Yield each chunk that is kept, once, with the path of a node that uses it, if any does."""
     view = _trunk(snapshot)
     seen = {0}
     for key, value in scan_prefix(view, keys.NODES):
         if keys.section_of(key) == keys.EXTENT and (chunk := reference_in(key, value)) not in seen:
             seen.add(chunk)
             yield chunk, os.fsdecode(Tree(view).path(unpack(key, 1)))
+    for key, stored in scan_prefix(snapshot, keys.BLOBS):
+        if unpack(key, 1) not in seen and decode_blob(stored).kind is Garbage.CHUNK:
+            yield unpack(key, 1), "data kept for a transaction or for undelete"
 
 
 def _trunk(snapshot: View) -> View:
@@ -116,7 +121,10 @@ class _Census:
         for key, stored in items:
             sections[section := keys.section_of(key)] += 1
             if section == keys.RECORD:
-                node = decode_node(stored)
+                try:
+                    node = decode_node(stored)
+                except msgspec.DecodeError as error:
+                    yield f"cannot be decoded: {error}"
             elif section == keys.ENTRY:
                 self._names[unpack(stored)] += 1
                 self._named_in[unpack(stored)] = node_id
@@ -136,6 +144,10 @@ class _Census:
             yield f"({node.label}) has {found} bytes, rows and attributes, but counts {recorded}"
         if node.type is NodeType.DIRECTORY and sections[keys.ENTRY] != node.size:
             yield f"({node.label}) has {sections[keys.ENTRY]} entries, but counts {node.size}"
+        if node.type is not NodeType.DIRECTORY and sections[keys.OTHER_NAME] != max(
+            0, node.links - 1
+        ):
+            yield f"({node.label}) lists other names than its {node.links} links"
         if last.end > node.size or (node.kind == STATIC and filled_bytes != node.size):
             yield f"({node.label}) has extents that do not fit its size, {node.size}"
 

@@ -7,7 +7,7 @@ import msgspec
 
 from yfs.cypress import keys
 from yfs.cypress.nodes import Node, decode_node
-from yfs.store.versions import Versions
+from yfs.store.versions import Version, Versions
 from yfs.store.view import prefix_end, unpack
 
 
@@ -32,35 +32,34 @@ def removed(
     prefix = keys.of_node(directory, keys.ENTRY)
     past = versions.history(prefix + start, prefix_end(prefix))
     for key, entries in groupby(past, lambda version: version.key):
-        name, last = key.removeprefix(prefix), None
-        for entry in reversed(list(entries)):
-            record = keys.of_node(unpack(entry.value), keys.RECORD)
-            before, after = (versions.at(entry.replaced_at - 1).get(record), versions.get(record))
-            if before and _was_removed(
-                decode_node(after or _last(versions, record)), directory, name
-            ):
-                last = Former(name, decode_node(before), entry.replaced_at - 1, entry.replaced_at)
-                break
-        yield name, last
+        name = key.removeprefix(prefix)
+        formers = (
+            _if_removed(versions, entry, directory, name) for entry in reversed(list(entries))
+        )
+        yield name, next(filter(None, formers), None)
 
 
 def overwritten(versions: Versions, node: Node) -> Former | None:
     """Return a node as it was before the last change that destroyed some of its contents."""
     record, last = keys.of_node(node.id, keys.RECORD), None
     for version in versions.history(record, record + b"\0"):
-        if (earlier := decode_node(version.value)).overwrites < node.overwrites:
+        if (earlier := decode_node(version.value)).overwritten_by != node.overwritten_by:
             # Not just before it was replaced: a large transaction shows before it is folded in.
             commit = max(version.written_at, versions.horizon)
             last = Former(node.name, earlier, commit, version.replaced_at)
     return last
 
 
-def _last(versions: Versions, record: bytes) -> bytes:
-    *_, version = versions.history(record, record + b"\0")
-    return version.value
-
-
-def _was_removed(final: Node, directory: int, name: bytes) -> bool:
-    return final.is_hard_linked or (
-        not final.links and (final.parent, final.name) == (directory, name)
+def _if_removed(versions: Versions, entry: Version, directory: int, name: bytes) -> Former | None:
+    record, lost_at = keys.of_node(unpack(entry.value), keys.RECORD), entry.replaced_at
+    before, after = (versions.at(commit).get(record) for commit in (lost_at - 1, lost_at))
+    if not (before and after):
+        return None
+    # A large transaction folds the record in at another commit than the entry.
+    final = decode_node(
+        versions.get(record) or list(versions.history(record, record + b"\0"))[-1].value
     )
+    ended_here = not final.links and (final.parent, final.name) == (directory, name)
+    if ended_here or final.is_hard_linked or not decode_node(after).links:
+        return Former(name, decode_node(before), lost_at - 1, lost_at)
+    return None

@@ -5,6 +5,7 @@ Versioned, and seen through transactions:
     n <node> .                    the node
     n <node> a <name>             a user attribute, as MessagePack
     n <node> e <name>             a directory entry: the child's id
+    n <node> l <parent> <name>    a hard link, beside the name in the record
     n <node> r                    the id of a dynamic table's row set
     n <node> x <end offset>       an extent; keyed by its end, so a forward scan finds any offset
     o <node>                      a node with no name left: since when, in nanoseconds
@@ -72,6 +73,7 @@ GRANT_SECRET = b"G"
 RECORD = b"."
 ATTRIBUTE = b"a"
 ENTRY = b"e"
+OTHER_NAME = b"l"
 ROW_SET = b"r"
 EXTENT = b"x"
 

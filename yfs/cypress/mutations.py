@@ -126,11 +126,14 @@ class Write(_Record):
     extents: list[Extent]
     append: bool = False
     modified_ns: int | None = None
+    writer: int = 0
+    """The same for all the changes of one opening, which count as one overwrite."""
 
 
 class Truncate(_Record):
     node: int
     size: int
+    writer: int = 0
 
 
 class WriteRows(_Record):

@@ -81,7 +81,8 @@ def _set_attribute(tree: EditableTree, change: m.SetAttribute) -> None:
         tree.require(Permission.ADMINISTER, ROOT)
         if change.value is not None:
             settings.decode(change.name, change.value)
-    was_set = tree.attribute(node.id, change.name) is not None
+    old = tree.attribute(node.id, change.name)
+    was_set = old is not None
     if change.value is None and not was_set:
         raise NoSuchAttribute(f"{node.label} has no attribute {quote(change.name)}")
     count = node.attribute_count + (change.value is not None) - was_set
@@ -90,7 +91,8 @@ def _set_attribute(tree: EditableTree, change: m.SetAttribute) -> None:
             f"a node has at most {MAX_ATTRIBUTES} attributes, of {MAX_ATTRIBUTE_BYTES} bytes each"
         )
     tree.put_attribute(node.id, change.name, change.value)
-    tree.update(node.id, attribute_count=count)
+    size_bytes = node.attribute_bytes + len(change.value or b"") - len(old or b"")
+    tree.update(node.id, attribute_count=count, attribute_bytes=size_bytes)
 
 
 def _given_fields(change: m.SetStat | m.SetPolicy) -> dict[str, object]:

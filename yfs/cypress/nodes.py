@@ -34,7 +34,7 @@ class Node(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, gc=
     id: int
     type: NodeType
     parent: int = 0
-    """With `name`, where the node was last linked. Exact unless it has hard links."""
+    """With `name`, the node's place. Of several names it is the oldest, and gives the ACL."""
     name: bytes = b""
     mode: int = 0
     uid: int = 0
@@ -53,11 +53,14 @@ class Node(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, gc=
     """Rises with every change, so within one view it identifies the node's contents."""
     waste_bytes: int = 0
     """Roughly what compaction would save."""
-    overwrites: int = 0
-    """How many changes have destroyed some of its contents. `undelete` goes back by one."""
+    overwritten_by: int = 0
+    """Tells apart the writers that destroyed contents. `undelete` goes back to before the last."""
+    last_writer: int = 0
+    """The session that last wrote it, or opened it to write."""
     layout: int = 0
     """Rises when compaction changes the extents, and so nothing else."""
     attribute_count: int = 0
+    attribute_bytes: int = 0
     owner: str = ROOT_USER
     account: str = ROOT_ACCOUNT
     is_hard_linked: bool = False
@@ -72,6 +75,8 @@ class Node(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, gc=
     schema: str = ""
     row_count: int = 0
     row_set: int = 0
+    row_set_bytes: int = 0
+    """What its keeper last reported."""
     acl: tuple[Ace, ...] = ()
     inherit_acl: bool = True
     expires_ns: int = 0
@@ -86,7 +91,7 @@ class Node(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, gc=
 encode_node = msgspec.msgpack.Encoder().encode
 decode_node = msgspec.msgpack.Decoder(Node).decode
 
-_COUNTERS = frozenset({"links", "size", "revision", "attribute_count"})
+_COUNTERS = frozenset({"links", "size", "revision", "attribute_count", "attribute_bytes"})
 
 
 def rebase(base: Node, mine: Node, theirs: Node) -> Node:

@@ -42,6 +42,11 @@ class Path(NamedTuple):
         head = "/" if self.start == ROOT else f"#{format_id(self.start)}"
         return head + (text or b"/").decode(errors="backslashreplace")
 
+    @classmethod
+    def of(cls, unescaped: bytes) -> "Path":
+        """Take a path that is just names between slashes, as a tree gives it."""
+        return cls(tuple(filter(None, unescaped.split(b"/"))))
+
     @property
     def node(self) -> "Path":
         return self._replace(attribute=None)

@@ -58,7 +58,8 @@ class Principals:
         return Identity(user, frozenset({EVERYONE, *self._closure(user)}))
 
     def require_known(self, name: str) -> None:
-        if name not in _BUILT_IN:
+        """A removed name passes, since a list that holds it must still be open to editing."""
+        if name not in _BUILT_IN and not self._raw.get(keys.SUBJECTS + name.encode()):
             self._get(name)
 
     def subjects(self) -> list[Subject]:

@@ -20,7 +20,7 @@ from yfs.cypress.layers import Layers, WritableLayers, overlay_prefix
 from yfs.cypress.ledger import Ledger
 from yfs.cypress.locks import Locks
 from yfs.cypress.nodes import check_name, quote
-from yfs.errors import AlreadyExists, InvalidRequest, NoSuchTransaction
+from yfs.errors import AlreadyExists, InvalidRequest, NoSuchTransaction, Spoiled
 from yfs.ids import TRUNK, format_id
 from yfs.store.view import View, pack, scan_prefix, unpack
 from yfs.store.writer import Store
@@ -49,6 +49,8 @@ class Transaction(msgspec.Struct, array_like=True):
     prerequisites: tuple[int, ...] = ()
     """It also aborts when one of these ends."""
     user: str = ROOT_USER
+    spoiled_by: str = ""
+    """The failure of a write that a program may take to have succeeded."""
     started_ns: int = 0
     state: State = State.OPEN
     unfolded: list[int] = []
@@ -144,6 +146,11 @@ class Transactions:
         if transaction_id == TRUNK:
             raise InvalidRequest("there is no transaction to end")
         transaction = self.get(transaction_id)
+        if transaction.spoiled_by and state is State.COMMITTED:
+            raise Spoiled(
+                f"{transaction.label} cannot commit, since a write in it was lost: "
+                f"{transaction.spoiled_by}"
+            )
         ended = [transaction_id]
         for child in self.opened_in(transaction_id):
             if self.is_open(child.id):  # Or else it depended on a sibling.

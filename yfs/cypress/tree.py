@@ -88,19 +88,46 @@ class Tree:
     def may(self, permission: Permission, node_id: int) -> bool:
         if self.identity.is_root:
             return True
-        ancestry = list(self.ancestry(node_id))
-        if ancestry and ancestry[-1].id != ROOT:
-            # With no way up to the root, there is nothing to inherit.
-            return ancestry[0].owner == self.identity.user
-        return allows(ancestry, self.identity, permission)
+        return self._allows(list(self.ancestry(node_id)), permission)
 
     def require(self, permission: Permission, node_id: int) -> Node:
         node = self.node(node_id)
         if not self.may(permission, node_id):
-            raise PermissionDenied(
-                f"user {self.identity.user!r} may not {permission} {quote(self.path(node_id))}"
-            )
+            raise self._denial(permission, node_id)
         return node
+
+    def require_readable_still(self, node_id: int, present: "Tree") -> Node:
+        """A snapshot from before access was taken away must not give it back."""
+        node = self.require(Permission.READ, node_id)
+        if not self.identity.is_root:
+            # What has since been removed answers to the directory that it was removed from.
+            ancestry: list[Node] = []
+            for past in self.ancestry(node_id):
+                if (now := present.find(past.id)) and now.links:
+                    ancestry += present.ancestry(past.id)
+                    break
+                ancestry.append(now or past)
+            if not self._allows(ancestry, Permission.READ):
+                raise self._denial(Permission.READ, node_id)
+        return node
+
+    def other_name(self, node_id: int) -> tuple[int, bytes]:
+        """Return a directory and a name, beside its own, that lead to a node with hard links."""
+        place, _ = next(self._section(node_id, keys.OTHER_NAME))
+        return unpack(place), place[8:]
+
+    def _allows(self, ancestry: list[Node], permission: Permission) -> bool:
+        if ancestry and ancestry[-1].id != ROOT:
+            # With no way up to the root, there is nothing to inherit.
+            return ancestry[0].owner == self.identity.user
+        # The entries in a snapshot cannot be changed, so its directory's must agree as well.
+        living = [node for node in ancestry if not node.is_frozen]
+        chains = [ancestry] if len(living) == len(ancestry) else [ancestry, living]
+        return all(allows(chain, self.identity, permission) for chain in chains)
+
+    def _denial(self, permission: Permission, node_id: int) -> PermissionDenied:
+        path = quote(self.path(node_id))
+        return PermissionDenied(f"user {self.identity.user!r} may not {permission} {path}")
 
     def _section(
         self, node_id: int, section: bytes, start: bytes = b""
@@ -166,6 +193,11 @@ class EditableTree(Tree):
         fields.update(revision=node.revision + 1, changed_ns=self.now_ns)
         self.insert(msgspec.structs.replace(node, **fields))
 
+    def amend(self, node: Node, **fields: object) -> None:
+        """Change bookkeeping that no user sees: the revision stays, and no watcher hears of it."""
+        self.insert(msgspec.structs.replace(node, **fields))
+        self.written.pop()
+
     def put_entry(self, parent: int, name: bytes, child: int) -> None:
         """Point a name to a child, or with 0 remove it."""
         self._note_entry(parent, name, child)
@@ -173,6 +205,11 @@ class EditableTree(Tree):
 
     def put_attribute(self, node_id: int, name: bytes, value: bytes | None) -> None:
         self._put(keys.of_node(node_id, keys.ATTRIBUTE, name), value)
+
+    def put_other_name(self, node_id: int, parent: int, name: bytes, is_set: bool) -> None:
+        self._put(
+            keys.of_node(node_id, keys.OTHER_NAME, pack(parent) + name), b"" if is_set else None
+        )
 
     def put_row_set(self, node_id: int, row_set: int) -> None:
         self._put(keys.of_node(node_id, keys.ROW_SET), pack(row_set))

@@ -1,18 +1,19 @@
 """Carries out the requests that are not queries of a tree."""
 
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
 import msgspec
 
-from yfs.cypress import branches, keys, namespace
+from yfs.cypress import branches, keys, locks, namespace
 from yfs.cypress import mutations as m
 from yfs.cypress.access import Identity
 from yfs.cypress.ledger import Garbage
 from yfs.cypress.nodes import ROOT_ACCOUNT, Node, quote
-from yfs.cypress.transactions import State, Transaction
+from yfs.cypress.transactions import State, Transaction, lineage
 from yfs.cypress.tree import EditableTree, Facts
-from yfs.errors import InvalidRequest, LockConflict, NoSpace
+from yfs.errors import InvalidRequest, LockConflict, QuotaExceeded
 from yfs.ids import TRUNK
 from yfs.master import openings
 from yfs.master import protocol as p
@@ -29,7 +30,9 @@ class Command:
         scope: p.Scope,
         call: p.Call,
         holder: Holder | None,
+        may_retry: bool,
     ) -> None:
+        self._may_retry = may_retry
         self._state = state
         self._identity = identity
         self._scope = scope
@@ -58,9 +61,15 @@ class Command:
         state, transaction = self._state, self._scope.transaction
         tree = branches.Branch(state.transactions, transaction).edit(self._identity)
         for mutation in change.mutations:
-            self._admit(mutation)
+            self._admit(tree, mutation)
             namespace.apply(tree, mutation)
-        self._refuse_second_writer(tree, change)
+        wanted = list(openings.implied_by(change.mutations, transaction, change.opening))
+        for node in map(tree.node, {opening.node for opening in wanted}):
+            if node.last_writer != self._call.session:
+                tree.amend(node, last_writer=self._call.session)
+        if transaction != TRUNK:
+            wanted += [openings.Opening(node, transaction, None) for node in tree.touched]
+        self._refuse_second_writer(tree, wanted)
         self._charge(tree)
         if transaction == TRUNK:
             state.feed.publish(tree, tree.written)
@@ -71,7 +80,7 @@ class Command:
         self.facts = tree.facts
         self.debts += state.recall(tree.touched, self._holder if self._scope.is_leased else None)
 
-    def _admit(self, mutation: m.Mutation) -> None:
+    def _admit(self, tree: EditableTree, mutation: m.Mutation) -> None:
         """Check what a mutation names outside the tree."""
         state, ids, row_set = self._state, [], 0
         match mutation:
@@ -85,6 +94,8 @@ class Command:
             case m.Write() | m.WriteRows():
                 # Naming a chunk would otherwise be a way to read it.
                 ids = [extent.chunk for extent in mutation.extents]
+                if self._scope.is_leased and not mutation.append:
+                    self._require_last_writer(tree.node(mutation.node))
             case m.SetPolicy():
                 if mutation.account is not None:
                     state.accounts.get(mutation.account)
@@ -96,25 +107,32 @@ class Command:
         if row_set:
             state.ledger.add(row_set, Garbage.ROW_SET)
 
-    def _refuse_second_writer(self, tree: EditableTree, change: p.Change) -> None:
+    def _require_last_writer(self, node: Node) -> None:
+        """A mount that was cut off may still have a file open which others have since rewritten."""
+        if node.last_writer != self._call.session:
+            raise LockConflict(f"{node.label} has been written elsewhere since it was opened here")
+
+    def _refuse_second_writer(self, tree: EditableTree, wanted: list[openings.Opening]) -> None:
         state = self._state
-        wanted = list(
-            openings.implied_by(change.mutations, self._scope.transaction, change.opening)
-        )
         with state.lease_news:
-            rivals = list(state.leases.rivals(wanted, self._call.session, state.clock()))
-        for _, rival in rivals:
-            if state.transactions.is_open(rival.transaction):
-                raise LockConflict(f"{quote(tree.path(rival.node))} is open for writing elsewhere")
+            found = list(state.leases.rivals(wanted, self._call.session, state.clock()))
+            is_unsure = bool(wanted and state.leases.unheard(state.clock()))
+        rivals = [rival for _, rival in found if state.transactions.is_open(rival.transaction)]
+        if self._may_retry and (rivals or is_unsure):
+            raise openings.RivalsFound(wanted)
+        if rivals:
+            raise LockConflict(f"{quote(tree.path(rivals[0].node))} is open for writing elsewhere")
 
     def _charge(self, tree: EditableTree) -> None:
         state = self._state
-        state.accounts.charge(self._scope.transaction, tree.charges)
+        transaction = self._scope.transaction
+        above = lineage(state.store.versions, transaction)[1:-1] if transaction else []
+        state.accounts.charge(transaction, tree.charges, [each.id for each in above])
         for node in tree.grown_orphans:
             state.accounts.require_room(node.account, node.filled_bytes)
         is_growing = any(any(charge.growth()) for charge in tree.charges.values())
-        if is_growing and state.disk.is_too_full_for_metadata():
-            raise NoSpace("the cluster's disk is full")
+        if is_growing:
+            state.disk.require_room_for_metadata()
 
     def _on_transactions(self, request: p.OnTransactions) -> object:
         state, identity = self._state, self._identity
@@ -126,6 +144,10 @@ class Command:
                 state.require_own(request.transaction, identity)
                 outcome = State.COMMITTED if request.commit else State.ABORTED
                 self.debts += state.end_transaction(request.transaction, outcome)
+            case p.Spoil() if self._scope.transaction != TRUNK:
+                spoiled = transactions.get(self._scope.transaction)
+                spoiled.spoiled_by = spoiled.spoiled_by or request.reason
+                transactions.save(spoiled)
             case p.PingTransaction():
                 state.require_own(request.transaction, identity)
                 state.keep_alive(transactions.get(request.transaction).id, identity.user)
@@ -151,6 +173,13 @@ class Command:
         state.keep_alive(transaction, self._identity.user)
         if isinstance(request, p.Acquire):
             if branch.acquire(tree, request.node, request.claim, request.wait):
+                self._refuse_second_writer(
+                    tree, [openings.Opening(request.node, transaction, None)]
+                )
+                for directory in (
+                    list(tree.ancestry(request.node))[1:] if request.keeps_path else ()
+                ):
+                    branch.lock(tree, directory.id, locks.SHARED)
                 # A commit number of its own, so that each holder's is above the last one's.
                 state.store.versions.cut()
                 return state.store.versions.open_commit()
@@ -168,7 +197,16 @@ class Command:
         state, session, user = self._state, self._call.session, self._identity.user
         match request:
             case p.TakeSnapshot():
-                return state.store.versions.cut()
+                return state.store.moment()
+            case p.Fold():
+                for unfolded in state.transactions.get(TRUNK).unfolded[:1]:
+                    state.transactions.clear(unfolded, STEP_KEYS)
+                return bool(state.transactions.get(TRUNK).unfolded)
+            case p.HasRoom():
+                with suppress(QuotaExceeded):
+                    state.accounts.require_room(request.account, request.disk_bytes)
+                    return True
+                return False
             case p.OpenSession():
                 return state.sessions.open(request.process, user)
             case p.ReserveIds():
@@ -193,6 +231,9 @@ class Command:
             case p.Collect():
                 state.ledger.drop_tombstones(request.kind, request.done)
                 return state.ledger.tombstones(request.kind, STEP_KEYS)
+            case p.ReportRows():
+                self._note_row_set_sizes(request.sizes)
+                return None
             case p.ListChores():
                 return self._chores(request)
             case p.ListPrincipals():
@@ -213,6 +254,15 @@ class Command:
                 state.accounts.remove(request.name)
         state.known_tokens.clear()
         return None
+
+    def _note_row_set_sizes(self, sizes: dict[int, int]) -> None:
+        state = self._state
+        tree = branches.Branch(state.transactions, TRUNK).edit()
+        for node in filter(None, map(tree.find, sizes)):
+            # A transaction that has removed the table has already counted what that frees.
+            if not state.transactions.locks.blocker(node.id, locks.SHARED, []):
+                tree.amend(node, row_set_bytes=sizes[node.id])
+        state.accounts.charge(TRUNK, tree.charges, is_fact=True)
 
     def _chores(self, request: p.ListChores) -> p.Chores:
         state = self._state

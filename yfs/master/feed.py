@@ -57,7 +57,7 @@ class Feed:
             for key in sorted(set(written), key=_entries_last)
             if (event := _event(tree, key))
         }
-        for event in events.values():
+        for event in sorted(events.values(), key=lambda each: each.path.count(b"/")):
             self._raw.put(keys.FEED + pack(self._next), msgspec.msgpack.encode(event))
             self._next += 1
         self._complete_from = max(self._complete_from, self._next - _KEPT_EVENTS)

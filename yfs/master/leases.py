@@ -141,11 +141,13 @@ class Leases:
                 for rival in holder.openings.against(each, is_own=holder_session == session):
                     yield holder, rival
 
+    def unheard(self, now: float) -> set[Holder]:
+        """Return the holders that have yet to tell this master what they have open."""
+        return {h for h in self._holders.values() if not h.acknowledged and h.expires_at > now}
+
     def question_rivals(self, wanted: list[Opening], session: int, now: float) -> list[Debt]:
         """Make the holders that may stand in the way renew at once, and so say what is open."""
-        holders = {holder for holder, _ in self.rivals(wanted, session, now)}
-        # One that has yet to acknowledge anything has not told this master what it has open.
-        holders |= {h for h in self._holders.values() if not h.acknowledged and h.expires_at > now}
+        holders = {holder for holder, _ in self.rivals(wanted, session, now)} | self.unheard(now)
         for holder in holders:
             holder.take_back([_NO_NODE])
         return [holder.debt() for holder in holders]

@@ -7,15 +7,15 @@ and every other mount has forgotten what they changed.
 import time
 
 from yfs.errors import PermissionDenied
-from yfs.master import openings
 from yfs.master import protocol as p
 from yfs.master.leases import Debt, Recall
+from yfs.master.openings import RivalsFound
 from yfs.master.state import MasterState
 from yfs.master.turn import Turn
 
 _RENEWAL_WAIT_S = 2.0
 # `close` returns a moment before its mount hears of it, so one look is not enough.
-_OPENING_PAUSES_S = (0, 0.005, 0.02, 0.1, 0.2)
+_RIVAL_PAUSES_S = (0, 0.005, 0.02, 0.1, 0.2)
 
 
 class Master:
@@ -23,9 +23,18 @@ class Master:
         self._state = state
 
     def answer(self, user: str, call: p.Call) -> p.Answer:
-        self._refresh_rival_openings(call)
-        turn = Turn(self._state, user, call)
-        answer = self._state.store.run(turn.run)
+        state, pauses_s = self._state, list(_RIVAL_PAUSES_S)
+        while True:
+            turn = Turn(state, user, call, may_retry=bool(pauses_s))
+            try:
+                answer = state.store.run(turn.run)
+                break
+            except RivalsFound as found:
+                time.sleep(pauses_s.pop(0))
+                with state.lease_news:
+                    debts = state.leases.question_rivals(found.wanted, call.session, state.clock())
+                    state.lease_news.notify_all()
+                self._await(debts)
         # The caller's own cache is put right by the answer itself.
         self._await([debt for debt in turn.debts if debt.holder is not turn.holder])
         return answer
@@ -61,28 +70,6 @@ class Master:
             return [each for each in ping.holds.transactions if not state.keep_alive(each, user)]
 
         return state.store.run(note)
-
-    def _refresh_rival_openings(self, call: p.Call) -> None:
-        wanted = [
-            opening
-            for scope, request in call.requests
-            if isinstance(request, p.Change)
-            for opening in openings.implied_by(
-                request.mutations, scope.transaction, request.opening
-            )
-        ]
-        state = self._state
-        for pause_s in _OPENING_PAUSES_S if wanted else ():
-            with state.lease_news:
-                debts = state.leases.question_rivals(wanted, call.session, state.clock())
-                if not debts:
-                    return
-                state.lease_news.notify_all()
-            self._await(debts)
-            with state.lease_news:
-                if not any(state.leases.rivals(wanted, call.session, state.clock())):
-                    return
-            time.sleep(pause_s)
 
     def _await(self, debts: list[Debt]) -> None:
         state = self._state

@@ -15,7 +15,8 @@ from yfs.cypress import mutations as m
 class Opening(NamedTuple):
     node: int
     transaction: int
-    is_append: bool
+    is_append: bool | None
+    """None for a transaction's lock, which writes nothing but would fail the writes of others."""
 
 
 class Openings:
@@ -40,9 +41,18 @@ class Openings:
     def against(self, wanted: Opening, *, is_own: bool) -> Iterator[Opening]:
         """Yield those that forbid a write. A mount's own kernel orders the writers of one view."""
         for opening in self._by_node.get(wanted.node, ()):
-            may_share = is_own or (opening.is_append and wanted.is_append)
+            may_share = (
+                is_own or wanted.is_append is None or (opening.is_append and wanted.is_append)
+            )
             if opening.transaction != wanted.transaction or not may_share:
                 yield opening
+
+
+class RivalsFound(Exception):
+    """Undoes the turn, so that the rivals can be asked whether they still have the files open."""
+
+    def __init__(self, wanted: list[Opening]) -> None:
+        self.wanted = wanted
 
 
 def implied_by(

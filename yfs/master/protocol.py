@@ -76,6 +76,8 @@ class Access(Query[Node]):
 
     path: Path
     permission: Permission
+    growth_bytes: int = 0
+    """The most that a write may add."""
 
 
 class GetNode(Query[Node]):
@@ -196,6 +198,12 @@ class End(Write, OnTransactions):
     commit: bool
 
 
+class Spoil(Request[None], OnTransactions):
+    """Keep the scope's transaction from ever committing."""
+
+    reason: str
+
+
 class PingTransaction(Request[None], OnTransactions):
     transaction: int
 
@@ -212,6 +220,8 @@ class Acquire(Request[int], OnTransactions):
     node: int
     claim: Claim
     wait: bool
+    keeps_path: bool = False
+    """Also keep the directories above it from being moved."""
 
 
 class Pin(Write, OnTransactions):
@@ -229,6 +239,15 @@ class Unlock(Write, OnTransactions):
 
 class TakeSnapshot(Request[int]):
     """Return a commit number at which the present can be read again."""
+
+
+class Fold(Request[bool]):
+    """Take a step at folding what has committed into the trunk. Is any of it left?"""
+
+
+class HasRoom(Request[bool]):
+    account: str
+    disk_bytes: int
 
 
 class OpenSession(Request[int]):
@@ -272,6 +291,12 @@ class Collect(Request[list[int]], ForRoot):
 
     kind: Garbage
     done: list[int]
+
+
+class ReportRows(Request[None], ForRoot):
+    """Say how many bytes each of these dynamic tables now holds."""
+
+    sizes: dict[int, int]
 
 
 class Chores(msgspec.Struct, array_like=True):

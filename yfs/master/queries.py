@@ -7,10 +7,10 @@ so a directory's own record is open to anyone who knows its name.
 from itertools import islice
 
 from yfs.chunks import grants
-from yfs.cypress import branches, history, paths
+from yfs.cypress import branches, history, locks, paths
 from yfs.cypress.access import Identity, Permission
-from yfs.cypress.nodes import Node, NodeType, check_name, quote
-from yfs.errors import InvalidRequest, NotFound, NotPermitted, ReadOnly
+from yfs.cypress.nodes import Node, NodeType, check_name
+from yfs.errors import InvalidRequest, NotFound, NotPermitted, SnapshotExpired
 from yfs.ids import TRUNK
 from yfs.master import protocol as p
 from yfs.master.state import MasterState
@@ -66,12 +66,10 @@ class Reader:
 
     def _readable(self, node_id: int) -> Node:
         tree = self.tree
-        if self._scope.commit and not tree.identity.is_root:
-            # A snapshot from before access was taken away must not give it back.
-            present = branches.read(self._state.transactions, TRUNK, identity=tree.identity)
-            if (node := present.find(node_id)) and node.links:
-                present.require(Permission.READ, node_id)
-        return tree.require(Permission.READ, node_id)
+        if not self._scope.commit or tree.identity.is_root:
+            return tree.require(Permission.READ, node_id)
+        present = branches.read(self._state.transactions, TRUNK, identity=tree.identity)
+        return tree.require_readable_still(node_id, present)
 
     def _visible(self, node: Node, parent: int) -> Node:
         if node.type is NodeType.DIRECTORY or self.tree.may(Permission.READ, parent):
@@ -100,26 +98,27 @@ class Reader:
             raise NotFound(f"{query.path} does not exist")
         if query.permission is Permission.READ:
             return self._use(node.id)
-        self._state.expiry.note_use(self.tree.require(query.permission, node.id))
+        state = self._state
+        branch = branches.Branch(state.transactions, self._scope.transaction)
+        state.expiry.note_use(self.tree.require(query.permission, node.id))
         # What is kept outside Cypress cannot be taken back, but a new node's goes with it.
-        if self._scope.transaction:
-            if not branches.Branch(self._state.transactions, self._scope.transaction).is_new(
-                node.id
-            ):
-                raise NotPermitted(
-                    f"the rows of {node.label} cannot be written inside a transaction, "
-                    "which could not take them back"
-                )
-        elif node.is_frozen:
-            raise ReadOnly(
-                f"{quote(self.tree.path(node.id))} is in a snapshot, which cannot change"
+        if not self._scope.transaction:
+            branch.edit(self.tree.identity).lock(node.id, locks.SHARED)
+        elif not branch.is_new(node.id):
+            raise NotPermitted(
+                f"the rows of {node.label} cannot be written inside a transaction, "
+                "which could not take them back"
             )
+        if query.growth_bytes:
+            state.disk.require_room_for_metadata()
+        if query.growth_bytes and not self._scope.transaction:
+            state.accounts.require_room(node.account, query.growth_bytes)
         return node
 
     def _grant(self, query: p.GetGrant) -> bytes:
         extent = next(self.tree.extents(self._readable(query.node).id, query.offset), None)
         if not extent or extent.chunk != query.chunk:
-            raise NotFound("the file has changed")
+            raise SnapshotExpired("the file has changed")
         return grants.sign(self._state.grant_secret, self.tree.identity.user, query.chunk)
 
     def _locks(self, node_id: int) -> list[p.HeldLock]:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from functools import partial
 
 import msgspec
 from msgspec.msgpack import encode
@@ -83,7 +84,8 @@ class MasterService:
                 try:
                     chunks.read(chunk)
                 except Damaged as error:
-                    yield f"{path}: {error}"
+                    if store.run(partial(self._state.ledger.knows, chunk)):  # Or else it just went.
+                        yield f"{path}: {error}"
 
     def close(self) -> None:
         self._periodic.stop()

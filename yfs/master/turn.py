@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from yfs.cypress import branches
-from yfs.cypress.access import ROOT_IDENTITY
+from yfs.cypress.access import ROOT_IDENTITY, Permission
 from yfs.cypress.tree import Facts
 from yfs.errors import InvalidRequest, PermissionDenied, PrerequisiteFailed, YfsError, to_failure
 from yfs.ids import format_id
@@ -21,7 +21,8 @@ _NOTHING = msgspec.Raw(msgspec.msgpack.encode(None))
 
 
 class Turn:
-    def __init__(self, state: MasterState, user: str, call: p.Call) -> None:
+    def __init__(self, state: MasterState, user: str, call: p.Call, *, may_retry: bool) -> None:
+        self._may_retry = may_retry
         self._state = state
         self._user = user
         self._identity = ROOT_IDENTITY
@@ -65,9 +66,13 @@ class Turn:
         state = self._state
         if isinstance(request, p.Query):
             state.require_own(scope.transaction, self._identity)
+            if isinstance(request, p.Access) and request.permission is not Permission.READ:
+                self._check_prerequisites(scope)
             reader = Reader(state, self._identity, scope)
             return reader.answer(request), reader.tree.facts
-        command = commands.Command(state, self._identity, scope, self._call, self.holder)
+        command = commands.Command(
+            state, self._identity, scope, self._call, self.holder, self._may_retry
+        )
         if isinstance(request, p.Write):
             self._receipt_of_call().apply(lambda: self._checked(command, scope, request))
             result = None

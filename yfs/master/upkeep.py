@@ -2,8 +2,8 @@
 
 Space returns along one path. A removed node is destroyed once nobody holds it open, which drops
 its references. History is trimmed once it is past the `undelete` window or its cap, or the disk
-runs low, but never from under a snapshot. The chunks that only such history
-knew get tombstones, and only then are their files deleted.
+runs low; but not from under a snapshot, unless that is an hour old and the disk is low. The chunks
+that only such history knew get tombstones, and only then are their files deleted.
 """
 
 from yfs.chunks.directory import ChunkDirectory
@@ -18,6 +18,7 @@ from yfs.store.receipts import ReceiptSweeper
 INTERVAL_S = 0.25
 GRACE_S = 10.0
 """How long what is unused stays, so that a client's next ping can still claim it."""
+_PRESSED_HOLD_US = 3600 * 10**6
 _DEFAULT_WINDOW_S = 24 * 3600
 _DEFAULT_CAP_SHARE = 0.1
 
@@ -72,7 +73,10 @@ class Upkeep:
         locked = (
             commit for each in state.transactions.opened_in() for commit in each.pins.values()
         )
-        horizon = min([horizon, self.pins.horizon(), *state.sessions.snapshots(), *locked])
+        held = [*state.sessions.snapshots(), *locked]
+        if state.disk.is_running_low():
+            held = [commit for commit in held if commit > state.store.now_us() - _PRESSED_HOLD_US]
+        horizon = min([horizon, self.pins.horizon(), *held])
         if not versions.trim(horizon, STEP_KEYS):
             state.ledger.condemn(horizon, STEP_KEYS)
         # Waiting for a second's worth keeps this from chasing every new write.

@@ -17,7 +17,7 @@ from yfs.cypress import mutations as m
 from yfs.cypress.access import ROOT_USER, Permission
 from yfs.cypress.nodes import MAX_NAME_BYTES, Node
 from yfs.cypress.paths import Path
-from yfs.errors import YfsError
+from yfs.errors import NoSuchTransaction, YfsError, to_failure
 from yfs.master import protocol as p
 from yfs.master.leases import Recall
 from yfs.master.openings import Opening
@@ -46,6 +46,8 @@ class Cluster:
         self._attributes: LRUCache[tuple[int, int], tuple[int, dict[bytes, bytes]]] = LRUCache(
             _DETAIL_CACHE_BYTES, lambda held: 512 + sum(128 + len(v) for v in held[1].values())
         )
+        self.spoiled: LRUCache[int, YfsError] = LRUCache(4096)
+        """In case the master could not be told."""
         self._open: Counter[Opening] = Counter()
         self._opening: Counter[Opening] = Counter()
         token = trio.lowlevel.current_trio_token()
@@ -92,6 +94,13 @@ class Cluster:
         """Ask the master even if all is cached, when it must allow this use or count it."""
         if node.idle_timeout_ns or self.connection.link.hello.user != ROOT_USER:
             await self.ask(transaction, p.Access(Path((), start=node.id), Permission.READ))
+
+    async def spoil(self, transaction: int, error: YfsError) -> None:
+        """Keep a transaction from committing without a write that was accepted, and then lost."""
+        if transaction and not isinstance(error, NoSuchTransaction):
+            self.spoiled.setdefault(transaction, error)
+            with suppress(YfsError):
+                await self.ask(transaction, p.Spoil(to_failure(error)[1]))
 
     async def new_id(self) -> int:
         return self.connection.spare_id() or await in_thread(self.connection.new_id)

@@ -8,8 +8,9 @@ import trio
 from cachetools import LRUCache
 
 from yfs.client.connection import Connection
-from yfs.errors import YfsError
+from yfs.errors import YfsError, to_failure
 from yfs.ids import ROOT
+from yfs.master import protocol as p
 from yfs.master.leases import EVERYTHING
 from yfs.mount.cluster import Cluster
 from yfs.mount.files import OpenFiles
@@ -29,7 +30,7 @@ class Context:
         self.inodes = InodeTable()
         self.cluster = Cluster(connection, self._forget)
         self.files = OpenFiles(self.cluster, nursery)
-        self.table_writers = TableWriters()
+        self.table_writers = TableWriters(self.cluster)
         self.last_errors: LRUCache[int, str] = LRUCache(1024)
         """By node: what `user.yfs.error` shows."""
 
@@ -41,17 +42,17 @@ class Context:
         except YfsError as error:
             message = f"{what}: {error}"
             _log.warning("%s", message)
+            error.add_note(what)  # Which also says that it has been logged.
             self.last_errors.update(dict.fromkeys((*node_ids, ROOT), message))
             raise
 
     async def settle(self, transaction: int) -> None:
-        """Send all that has been written in a transaction, or raise why some of it was lost."""
+        """Send all that has been written in a transaction, or else word that some was lost."""
         await self.table_writers.settle(transaction)
         for file in self.files.in_transaction(transaction):
             await file.send()
-            for handle in file.handles:
-                if handle.failure:
-                    raise handle.failure
+        if error := self.cluster.spoiled.get(transaction):
+            await self.cluster.ask(transaction, p.Spoil(to_failure(error)[1]))
 
     def _forget(self, ids: list[int]) -> None:
         """Only the trunk is cached in the kernel, where an inode's number is its node's id."""

@@ -22,7 +22,7 @@ from yfs.client.cypress import Cypress
 from yfs.cypress import mutations as m
 from yfs.cypress.nodes import STATIC, Node, NodeType, quote
 from yfs.cypress.paths import Path
-from yfs.errors import AlreadyExists, InvalidRequest, NoSuchNode, NotPermitted
+from yfs.errors import AlreadyExists, InvalidRequest, NoSuchNode, NotPermitted, YfsError
 from yfs.master import protocol as p
 from yfs.mount.cluster import in_thread
 from yfs.mount.inodes import Caller, Entry, Handle, Inode, NewStat, Opened
@@ -182,6 +182,7 @@ class _ImportHandle(_ExportHandle):
         self._is_emptied = is_emptied
         self._is_changed = False
         self._is_broken = False
+        self._failure: YfsError | None = None
         self._turn = trio.Lock()
         file.conversions.imports[file.number] = self
 
@@ -208,13 +209,19 @@ class _ImportHandle(_ExportHandle):
             if self._is_broken:
                 raise FUSEError(errno.EIO)
             if self._is_changed:
-                with self._explaining():
-                    await in_thread(self._import)
-                self._is_changed = False
+                try:
+                    with self._explaining():
+                        await in_thread(self._import)
+                except YfsError as error:
+                    self._failure = error  # For now: the rest of the file may be yet to come.
+                    raise
+                self._is_changed, self._failure = False, None
 
     async def release(self) -> None:
         if self._file.conversions.imports.get(self._file.number) is self:
             del self._file.conversions.imports[self._file.number]
+        if self._failure:
+            await self._file.cluster.spoil(self._file.owner.transaction, self._failure)
 
     def _explaining(self) -> AbstractContextManager[None]:
         file = self._file

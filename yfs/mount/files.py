@@ -7,8 +7,10 @@ handle that was open for writing fails from then on, and no `close` reports a su
 """
 
 import logging
+import stat
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -18,13 +20,18 @@ from yfs.client.files import CHUNK_BYTES, Upload, assemble
 from yfs.client.remote_medium import RemoteMedium
 from yfs.cypress import mutations as m
 from yfs.cypress.extents import Extent, inline, remains, touching
+from yfs.cypress.nodes import ROOT_ACCOUNT
 from yfs.disk import Bytes
-from yfs.errors import YfsError
+from yfs.errors import SnapshotExpired, YfsError
+from yfs.ids import TRUNK
+from yfs.master import protocol as p
 from yfs.mount.cluster import Cluster, in_thread
 from yfs.mount.inodes import Handle
 
 _MAX_UNSENT_BYTES = 128 << 20
 _PIECE_OVERHEAD_BYTES = 256
+_SET_IDS = stat.S_ISUID | stat.S_ISGID
+_READ_RETRIES = 100
 _SEND_AFTER_S = 1.0
 _log = logging.getLogger(__name__)
 
@@ -61,6 +68,8 @@ class OpenFile:
         self.transaction = transaction
         self.node_id = node_id
         self.handles: set[FileHandle] = set()
+        self.writer = 0
+        self._room_bytes = 0
         self._filling: _Writes | None = None
         self._sending: _Writes | None = None
         self._sent = trio.lowlevel.ParkingLot()
@@ -70,17 +79,33 @@ class OpenFile:
         return [writes for writes in (self._sending, self._filling) if writes]
 
     async def write(self, offset: int, data: bytes, is_append: bool) -> None:
+        """Shells ignore a failed close, so whatever can be known now must fail the write itself."""
+        node = await self._cluster.node(self.transaction, self.node_id)
+        if is_append and node.mode & _SET_IDS:
+            # The kernel clears these on other writes, but not on those that bypass its cache.
+            await self._cluster.change(self.transaction, m.SetStat(node.id, node.mode & ~_SET_IDS))
+        is_sure_to_fit = node.account == ROOT_ACCOUNT or await self._has_room(
+            node.account, len(data)
+        )
         while self._filling and self._filling.is_append != is_append:
             await self.send()
         writes = self._filling = self._filling or _Writes(is_append)
         writes.add(offset, data)
         self._files.unsent_bytes += len(data) + _PIECE_OVERHEAD_BYTES
-        if self._files.unsent_bytes > _MAX_UNSENT_BYTES:
+        if not is_sure_to_fit:
+            await self.send()
+        elif self._files.unsent_bytes > _MAX_UNSENT_BYTES:
             await self._files.send_all()
         elif writes.cost_bytes >= CHUNK_BYTES:
             await self.send_in_background()
 
     async def read(self, start: int, stop: int) -> Bytes:
+        for _ in range(_READ_RETRIES):
+            with suppress(SnapshotExpired):  # It changed before its chunk was granted.
+                return await self._read(start, stop)
+        return await self._read(start, stop)
+
+    async def _read(self, start: int, stop: int) -> Bytes:
         if any(writes.is_append for writes in self.unsent()):
             await self.send()  # Only the master knows where they will land.
         # Taken first: whatever is sent while we wait below is then in one place or the other.
@@ -112,6 +137,13 @@ class OpenFile:
         if writes := await self._take_turn():
             self._files.nursery.start_soon(self._commit, writes)
 
+    async def _has_room(self, account: str, size_bytes: int) -> bool:
+        if self._room_bytes < size_bytes:
+            margin = p.HasRoom(account, self._files.unsent_bytes + 2 * CHUNK_BYTES)
+            self._room_bytes = CHUNK_BYTES * await self._cluster.ask(TRUNK, margin)
+        self._room_bytes -= size_bytes
+        return self._room_bytes >= 0
+
     async def _committed(self, start: int, stop: int) -> tuple[int, list[Extent]]:
         """Return the size, and the extents in a range, both of one revision."""
         while True:
@@ -137,7 +169,9 @@ class OpenFile:
         def upload_and_attach() -> None:
             upload = Upload(self._cluster.leased(self.transaction))
             extents = upload.store_pieces(writes.pieces)
-            upload.attach(m.Write(self.node_id, extents, writes.is_append, writes.modified_ns))
+            upload.attach(
+                m.Write(self.node_id, extents, writes.is_append, writes.modified_ns, self.writer)
+            )
 
         try:
             await in_thread(upload_and_attach)
@@ -149,6 +183,7 @@ class OpenFile:
             # What came after would leave a gap where the lost bytes were.
             self._files.unsent_bytes -= self._filling.cost_bytes if self._filling else 0
             self._filling = None
+            await self._cluster.spoil(self.transaction, failure)
         finally:
             self._files.unsent_bytes -= writes.cost_bytes
             self._sending = None
@@ -205,13 +240,13 @@ class OpenFiles:
     def find(self, transaction: int, node_id: int) -> OpenFile | None:
         return self._open.get((transaction, node_id))
 
-    def open(
-        self, transaction: int, node_id: int, *, is_writable: bool, is_append: bool
-    ) -> FileHandle:
+    def open(self, transaction: int, node_id: int, *, writer: int, is_append: bool) -> FileHandle:
+        """`writer` tells this opening from others, and is 0 if it only reads."""
         if not (file := self.find(transaction, node_id)):
             file = self._open[transaction, node_id] = OpenFile(self, transaction, node_id)
             self.cluster.connection.hold("open_nodes", node_id)
-        handle = FileHandle(self, file, is_writable, is_append)
+        file.writer = writer or file.writer
+        handle = FileHandle(self, file, bool(writer), is_append)
         file.handles.add(handle)
         return handle
 

@@ -7,6 +7,7 @@ a transaction's view, since one transaction can show in several places at once.
 import errno
 import os
 import stat
+import time
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from pyfuse3 import EntryAttributes, FUSEError
 
 from yfs.cypress import mutations as m
 from yfs.cypress.nodes import STATIC, Node, NodeType
-from yfs.errors import AlreadyExists, NoSuchTransaction, NotPermitted
+from yfs.errors import AlreadyExists, NoSuchTransaction, NotPermitted, PermissionDenied
 from yfs.ids import ROOT, TRUNK, format_id
 from yfs.master import protocol as p
 from yfs.master.openings import Opening
@@ -103,7 +104,7 @@ class NodeInode(Inode):
             await self._truncate_table(node, new.size, handle)
             return
         if new.size is not None:
-            changes.append(m.Truncate(node.id, new.size))
+            changes.append(m.Truncate(node.id, new.size, file.writer if file and handle else 0))
         if any(field is not None for field in new[1:]):
             times = (_storable(new.accessed_ns), _storable(new.modified_ns))
             changes.append(m.SetStat(node.id, new.mode, new.uid, new.gid, *times))
@@ -152,7 +153,7 @@ class NodeInode(Inode):
         except BaseException:
             self.cluster.close_for_writing(opening)
             raise
-        handle = inode._open_file(flags)
+        handle = inode._open_file(flags, time.time_ns())
         handle.opening = opening
         return inode, attributes, handle
 
@@ -182,15 +183,16 @@ class NodeInode(Inode):
         if access != os.O_WRONLY:
             await self.cluster.open_for_reading(self.transaction, node)
         if access == os.O_RDONLY and not flags & os.O_TRUNC:
-            return await self._open(node, flags)
+            return await self._open(node, flags, writer=0)
         if node.type is NodeType.DOCUMENT:
             raise NotPermitted(f"{node.label} is a document; `yfs set` changes it")
         # Writers of a dynamic table never disturb each other.
         is_append = bool(node.row_set or flags & (os.O_APPEND | os.O_TRUNC) == os.O_APPEND)
         opening = Opening(node.id, self.transaction, is_append)
-        await self.cluster.open_for_writing(opening, *await self._emptying(node, flags))
+        writer = time.time_ns()
+        await self.cluster.open_for_writing(opening, *await self._emptying(node, flags, writer))
         try:
-            handle = await self._open(node, flags)
+            handle = await self._open(node, flags, writer)
         except BaseException:
             self.cluster.close_for_writing(opening)
             raise
@@ -244,9 +246,10 @@ class NodeInode(Inode):
         file = self.context.files.find(self.transaction, node.id)
         if node.kind and node.kind != STATIC:
             cypress = self.cluster.aside(self.transaction)
-            summary = await in_thread(lambda: kinds.measure(cypress, node))
-            set_size(attributes, summary.size_bytes)
-            attributes.st_mtime_ns = max(node.modified_ns, 1000 * summary.version)
+            with suppress(PermissionDenied):  # It can still be listed.
+                summary = await in_thread(lambda: kinds.measure(cypress, node))
+                set_size(attributes, summary.size_bytes)
+                attributes.st_mtime_ns = max(node.modified_ns, 1000 * summary.version)
         elif file and (unsent := file.unsent()):
             set_size(attributes, max(node.size, *(writes.pieces[-1].end for writes in unsent)))
             attributes.st_mtime_ns = attributes.st_ctime_ns = unsent[-1].modified_ns
@@ -261,29 +264,31 @@ class NodeInode(Inode):
         node_id = await self.cluster.new_id()
         return Node(node_id, node_type, self.node_id, name, mode, caller.uid, caller.gid, **fields)
 
-    async def _emptying(self, node: Node, flags: int) -> list[m.Mutation]:
+    async def _emptying(self, node: Node, flags: int, writer: int) -> list[m.Mutation]:
         """The kernel leaves O_TRUNC to us, and with it the clearing of setuid and setgid."""
         if not flags & os.O_TRUNC or node.type is not NodeType.FILE:
             return []
         if file := self.context.files.find(self.transaction, node.id):
             await file.send()
         mode = node.mode & ~(stat.S_ISUID | stat.S_ISGID)
-        return [m.Truncate(node.id, 0), *([m.SetStat(node.id, mode)] if mode != node.mode else [])]
+        return [
+            m.Truncate(node.id, 0, writer),
+            *([m.SetStat(node.id, mode)] if mode != node.mode else []),
+        ]
 
-    async def _open(self, node: Node, flags: int) -> Handle:
+    async def _open(self, node: Node, flags: int, writer: int) -> Handle:
         if node.type is NodeType.TABLE:
             return await self._open_table(node, flags)
-        handle = self._open_file(flags)
+        handle = self._open_file(flags, writer)
         handle.keep_cache = node.revision == self._cached_revision
         # A write that fails would leave pages that match no revision.
         self._cached_revision = 0 if flags & os.O_ACCMODE else node.revision
         return handle
 
-    def _open_file(self, flags: int) -> Handle:
-        is_writable = bool(flags & os.O_ACCMODE)
-        is_append = is_writable and bool(flags & os.O_APPEND)
+    def _open_file(self, flags: int, writer: int) -> Handle:
+        is_append = bool(writer and flags & os.O_APPEND)
         handle = self.context.files.open(
-            self.transaction, self.node_id, is_writable=is_writable, is_append=is_append
+            self.transaction, self.node_id, writer=writer, is_append=is_append
         )
         # The kernel would cache an append at the offset where it last saw the file end.
         handle.direct_io = is_append

@@ -53,6 +53,10 @@ _ERRNOS: dict[type, int] = {
     errors.NoSpace: errno.ENOSPC,
     errors.YfsError: errno.EIO,
 }
+_SPEAK_FOR_THEMSELVES = {
+    *(errno.ENOENT, errno.EEXIST, errno.ENOTDIR, errno.EISDIR, errno.ENOTEMPTY, errno.ENODATA),
+    *(errno.ESTALE, errno.ENAMETOOLONG),
+}
 _RENAME_FLAGS = {
     0: OnExisting.REPLACE,
     pyfuse3.RENAME_NOREPLACE: OnExisting.REFUSE,
@@ -71,7 +75,7 @@ def _handler(method: Callable[P, Awaitable[T]]) -> Callable[P, Coroutine[Any, An
             raise
         except errors.YfsError as error:
             number = next(_ERRNOS[kind] for kind in type(error).__mro__ if kind in _ERRNOS)
-            if number in (errno.EIO, errno.EBUSY, errno.ENOSPC, errno.EDQUOT, errno.EACCES):
+            if number not in _SPEAK_FOR_THEMSELVES and not hasattr(error, "__notes__"):
                 _log.warning("%s: %s", method.__name__, error)
             raise FUSEError(number) from None
         except Exception as error:

@@ -26,6 +26,9 @@ class SnapshotsDirectory(Unlisted):
             entry[1].entry_timeout = 0  # A recall would name `place`, which the kernel lacks.
         return entry
 
+    async def open_directory(self) -> None:
+        await self.owner.open_directory()
+
     async def names(self, after: bytes) -> tuple[list[bytes], bool]:
         place = await self._place()
         return await place.names(after) if place else ([], True)

@@ -10,7 +10,7 @@ Arrow is imported when a table is first opened, so a mount of plain files never 
 
 import errno
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, suppress
 from itertools import takewhile
 
 import trio
@@ -21,7 +21,7 @@ from yfs.cypress.nodes import Node
 from yfs.disk import Bytes
 from yfs.errors import NotPermitted, YfsError
 from yfs.master import protocol as p
-from yfs.mount.cluster import in_thread
+from yfs.mount.cluster import Cluster, in_thread
 from yfs.mount.inodes import Handle
 from yfs.tables.kinds import Writer, kind_of
 
@@ -129,7 +129,7 @@ class TableHandle(Handle):
                 self._writer.abandon()
             self._writer = TextWriter(self._cypress, self._node, replace=True)
 
-        await self._step(restart)
+        await self._step(restart, is_reported=True)
         self._position = 0
 
     async def read(self, offset: int, size: int) -> Bytes:
@@ -148,7 +148,7 @@ class TableHandle(Handle):
             self._position += len(data)
             self._writer.feed(data)
 
-        await self._step(feed)
+        await self._step(feed, is_reported=True)
 
     async def flush(self) -> None:
         if self._failure:
@@ -185,8 +185,11 @@ class TableHandle(Handle):
         assert self._writer
         await self._step(self._writer.publish)
 
-    async def _step(self, work: Callable[[], None]) -> None:
-        """Run one step of writing. If it fails, nothing more is published from this handle."""
+    async def _step(self, work: Callable[[], None], *, is_reported: bool = False) -> None:
+        """Run one step of writing. If it fails, nothing more is published from this handle.
+
+        Only some failures are sure to be reported to the program: those of `close` are not.
+        """
         async with self._turn:
             if self._failure:
                 raise self._failure.with_traceback(None)
@@ -197,13 +200,16 @@ class TableHandle(Handle):
                 self._failure = error
                 if self._writer:
                     await in_thread(self._writer.abandon)
+                if not is_reported:
+                    await self._writers.cluster.spoil(self._cypress.scope.transaction, error)
                 raise
 
 
 class TableWriters:
     """The handles that are open for writing, so that others can wait for what they left."""
 
-    def __init__(self) -> None:
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster = cluster
         self._handles: list[TableHandle] = []
 
     def add(self, handle: TableHandle) -> None:
@@ -230,5 +236,6 @@ class TableWriters:
         handles = [each for each in self._handles if each.key[0] == transaction]
         await self.await_releases(transaction)
         for handle in handles:
-            await handle.flush()
-            await handle.land_bare_truncation()
+            with suppress(YfsError):  # Its writer was told, or else the master was.
+                await handle.flush()
+                await handle.land_bare_truncation()

@@ -48,3 +48,13 @@ def status_code(error: errors.YfsError) -> grpc.StatusCode:
 
 def bearer(token: str) -> tuple[str, str]:
     return "authorization", f"Bearer {token}"
+
+
+def encode(message: object) -> bytes:
+    """Encode a message that holds what a user gave."""
+    try:
+        return msgspec.msgpack.encode(message)
+    except OverflowError:
+        raise errors.InvalidRequest("a number is too large: the limit is 64 bits") from None
+    except UnicodeEncodeError as error:
+        raise errors.InvalidRequest(f"{error.object!a} is not UTF-8") from None

@@ -9,6 +9,8 @@ from yfs.store.engine import Engine
 from yfs.store.view import Change, Item, overlay
 
 _MAX_PAGE_ITEMS = 1024
+_MAX_REMEMBERED = 20_000
+_MAX_REMEMBERED_BYTES = 1024
 
 
 class Batch:
@@ -60,13 +62,28 @@ class PendingView:
         # For each write since the outermost savepoint: was the key in the batch, and as what?
         self._undo: list[tuple[bytes, bool, bytes | None]] = []
         self._savepoints: list[int] = []
+        self._remembered: dict[bytes, bytes | None] = {}
+        """Small things that the engine holds. Only we write to it, so they stay true."""
 
     def get(self, key: bytes) -> bytes | None:
         if key in self.filling.changes:
             return self.filling.changes[key]
         if self.committing and key in self.committing.changes:
             return self.committing.changes[key]
-        return self._engine.get(key)
+        if key in self._remembered:
+            return self._remembered[key]
+        self._remember(key, value := self._engine.get(key))
+        return value
+
+    def finish_commit(self) -> None:
+        batch, self.committing = self.committing, None
+        assert batch
+        if batch.error:
+            self._remembered.clear()  # It may have landed.
+        else:
+            for key in [key for key in batch.changes if key in self._remembered]:
+                self._remembered.pop(key, None)
+                self._remember(key, batch.changes[key])
 
     def scan(self, start: bytes, stop: bytes) -> Iterator[Item]:
         items = self._scan_engine(start, stop)
@@ -96,6 +113,12 @@ class PendingView:
                 self.filling.forget(key)
         if not self._savepoints:
             self._undo.clear()
+
+    def _remember(self, key: bytes, value: bytes | None) -> None:
+        if len(self._remembered) >= _MAX_REMEMBERED:
+            self._remembered.clear()
+        if len(key) + len(value or b"") <= _MAX_REMEMBERED_BYTES:
+            self._remembered[key] = value
 
     def _scan_engine(self, start: bytes, stop: bytes) -> Iterator[Item]:
         # Most scans want one item or a few, so pages start small.

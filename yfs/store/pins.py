@@ -64,7 +64,8 @@ class Pins:
         taken: list[int] = []
 
         def take() -> None:
-            if commit > (present := self._store.versions.cut()):
+            present = self._store.versions.cut()
+            if commit > self._store.moment():
                 raise InvalidRequest(f"the timestamp {commit} is in the future")
             self._store.versions.at(commit or present)
             with self._lock:

@@ -15,7 +15,7 @@ batch leaves one version. `trim` drops history, and moves the horizon behind whi
 """
 
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import groupby, islice
 from typing import NamedTuple
 
 from yfs.errors import SnapshotExpired
@@ -28,6 +28,7 @@ _LAST_COMMIT_KEY = b"m/last commit"
 _HORIZON_KEY = b"m/horizon"
 _HISTORY_BYTES_KEY = b"m/history bytes"
 _OVERHEAD_BYTES = 64
+_VERSIONS_STEPPED_OVER = 8
 
 
 class Version(NamedTuple):
@@ -147,9 +148,19 @@ class Snapshot:
                 yield key[1:], record[8:]
 
     def _scan_history(self, start: bytes, stop: bytes) -> Iterator[Change]:
-        for version in _versions(self._raw, start, stop):
-            if version.written_at <= self._commit < version.replaced_at:
-                yield version.key, version.value
+        while True:
+            for key, versions in groupby(_versions(self._raw, start, stop), lambda each: each.key):
+                first = list(islice(versions, _VERSIONS_STEPPED_OVER))
+                if len(first) == _VERSIONS_STEPPED_OVER:
+                    # A key that is rewritten all day is cheaper to seek in, and then past.
+                    yield key, self.get(key)
+                    start = key + b"\0"
+                    break
+                for version in first:
+                    if version.written_at <= self._commit < version.replaced_at:
+                        yield key, version.value
+            else:
+                return
 
 
 def _versions(raw: View, start: bytes, stop: bytes) -> Iterator[Version]:

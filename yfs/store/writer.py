@@ -9,11 +9,11 @@ Opening a store raises its epoch, and each commit checks it, so a deposed writer
 """
 
 import threading
-import time
 from collections.abc import Callable
 from typing import TypeVar
 
 from yfs.errors import OutcomeUnknown, Unavailable, UnknownFormat, YfsError
+from yfs.store import clock
 from yfs.store.batch import Batch, PendingView
 from yfs.store.engine import Engine
 from yfs.store.versions import Versions
@@ -25,10 +25,6 @@ _EPOCH_KEY = b"m/epoch"
 _LAYOUT_KEY = b"m/layout"
 
 
-def wall_clock_us() -> int:
-    return time.time_ns() // 1000
-
-
 class Store:
     """Use `raw` (unversioned) and `versions` only inside `run`.
 
@@ -36,7 +32,7 @@ class Store:
     """
 
     def __init__(
-        self, engine: Engine, layout: str, now_us: Callable[[], int] = wall_clock_us
+        self, engine: Engine, layout: str, now_us: Callable[[], int] = clock.SHARED.now_us
     ) -> None:
         """`layout` names and versions the owner's keys. A store with another one is refused."""
         found = engine.get(_LAYOUT_KEY)
@@ -50,6 +46,12 @@ class Store:
         self.now_us = now_us
         self.raw = PendingView(engine)
         self.versions = Versions(self.raw, now_us)
+        if now_us == clock.SHARED.now_us:
+            clock.SHARED.stay_above(self.versions.cut())
+
+    def moment(self) -> int:
+        """Return the present as a commit number, good in any store on the same clock."""
+        return max(self.versions.cut(), self.now_us())
 
     def run(self, request: Callable[[], T]) -> T:
         with self._turn:
@@ -92,7 +94,7 @@ class Store:
             behind.finished = True
         finally:
             batch.finished = True
-            self.raw.committing = None
+            self.raw.finish_commit()
             self._turn.notify_all()
 
     def _write_unlocked(self, batch: Batch) -> None:

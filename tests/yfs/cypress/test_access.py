@@ -5,7 +5,14 @@ from datetime import UTC, datetime
 import pytest
 
 from yfs.cypress import mutations as m
-from yfs.errors import AlreadyExists, InvalidRequest, NotFound, PermissionDenied, SessionExpired
+from yfs.errors import (
+    AlreadyExists,
+    InvalidRequest,
+    NotFound,
+    PermissionDenied,
+    SessionExpired,
+    SnapshotExpired,
+)
 from yfs.ids import parse_id
 from yfs.master import protocol as p
 
@@ -267,6 +274,6 @@ def test_a_chunks_id_is_not_enough_to_attach_it_or_get_a_grant(root, ann):
         ann.cypress.change(m.Write(own, [extent]))
     assert not may(ann.cypress.change, m.Concatenate(own, secret.id))
     assert not may(ann.cypress.ask, p.GetGrant(secret.id, 0, extent.chunk))
-    with pytest.raises(NotFound):
+    with pytest.raises(SnapshotExpired):
         ann.cypress.ask(p.GetGrant(own, 0, extent.chunk))
     assert ann.read_file("//ann/x") == b""

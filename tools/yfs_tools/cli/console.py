@@ -55,7 +55,9 @@ def emit_rows(rows: Iterable[Mapping[str, object]], *, as_json: bool) -> None:
     if as_json:
         emit_json(list(rows))
         return
-    for row in rows:
+    for number, row in enumerate(rows):
+        if number == 0 and len(row) > 1 and sys.stdout.isatty():
+            emit("\t".join(row))
         cells = (",".join(cell) if isinstance(cell, list) else cell for cell in row.values())
         emit("\t".join("-" if cell in (None, "") else str(cell) for cell in cells))
 

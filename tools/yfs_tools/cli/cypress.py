@@ -115,7 +115,7 @@ def set_value(arguments: Arguments) -> None:
     """
     value = arguments.value
     if not arguments.text:
-        with suppress(ValueError):
+        with suppress(ValueError, RecursionError):
             value = json.loads(value)
     with yfs.connect() as client:
         node = str(client.locate(arguments.path, may_be_attribute=True)[1].node)

@@ -73,7 +73,7 @@ def lock(arguments: Arguments) -> int:
     PATH is made if it is missing. CMD gets YFS_FENCING_TOKEN, a number above that of every earlier
     holder. If the lock is lost CMD is killed, and the yfs commands that it ran can write no more.
     """
-    from mapreduce.shell import process_group
+    from yfs.processes import process_group
 
     options = {"shared": arguments.shared, "wait_s": arguments.wait, "timeout_s": arguments.timeout}
     with yfs.connect() as client, client.lease(arguments.path, **options) as lease:

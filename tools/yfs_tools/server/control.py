@@ -33,8 +33,12 @@ def up(home: Home, mount_point: str | None, **mount_options: bool) -> Iterator[s
         if mount_point:
             yield mounts.mount(home, mount_point, **mount_options)
         for options in mounts.of_home(home):
-            if not mounts.lock_of(home, options["mount_point"]).holder():
+            if mounts.lock_of(home, point := options["mount_point"]).holder():
+                continue
+            if options.pop("identity") == mounts.identity():
                 yield mounts.mount(home, **options)
+            else:
+                yield f"the mount on {point} is dead; run `yfs mount` with the token that it had"
 
 
 def down(home: Home) -> Iterator[str]:

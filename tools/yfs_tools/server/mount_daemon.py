@@ -6,6 +6,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable
+from dataclasses import asdict
 
 from yfs.home import Home
 from yfs.mount import filesystem
@@ -14,7 +15,7 @@ from yfs_tools.server import daemons, mounts
 
 def serve(home: Home, options: filesystem.Options, on_ready: Callable[[], None]) -> None:
     lock = mounts.lock_of(home, options.mount_point)
-    lock.acquire(sys.argv[1].encode())
+    lock.acquire(json.dumps(asdict(options) | {"identity": mounts.identity()}).encode())
     if options.for_jobs:
         threading.Thread(target=_stop_with_server, daemon=True).start()
     try:

@@ -52,6 +52,12 @@ def of_home(home: Home) -> list[dict[str, Any]]:
     return [o for o in every if types.get(o["mount_point"]) == _TYPE and not o.get("for_jobs")]
 
 
+def identity() -> str:
+    """Stands for the cluster and the user that a mount made from this environment would have."""
+    chosen = [os.environ.get(name, "") for name in ("YFS_ADDRESS", "YFS_TOKEN")]
+    return hashlib.sha256(os.fsencode("\0".join(chosen))).hexdigest()
+
+
 def canonical(directory: str) -> str:
     """Resolve a mount point's name, without touching one whose process may be stuck."""
     parent, name = os.path.split(os.path.abspath(directory))
