@@ -15,6 +15,7 @@ from yfs.client.connection import Connection
 from yfs.client.cypress import Cypress
 from yfs.cypress import mutations as m
 from yfs.cypress.access import ROOT_USER, Permission
+from yfs.cypress.extents import MAX_INLINE_BYTES
 from yfs.cypress.nodes import MAX_NAME_BYTES, Node
 from yfs.cypress.paths import Path
 from yfs.errors import NoSuchTransaction, YfsError, to_failure
@@ -27,6 +28,7 @@ from yfs.rpc.link import RoundTrips
 T = TypeVar("T")
 
 _DETAIL_CACHE_BYTES = 64 << 20
+_READ_AHEAD_FILES = 64
 _RENEWAL_RETRY_S = 0.5
 _log = logging.getLogger(__name__)
 
@@ -48,6 +50,7 @@ class Cluster:
         )
         self.spoiled: LRUCache[int, YfsError] = LRUCache(4096)
         """In case the master could not be told."""
+        self._last_fetched = 0
         self._open: Counter[Opening] = Counter()
         self._opening: Counter[Opening] = Counter()
         token = trio.lowlevel.current_trio_token()
@@ -122,11 +125,36 @@ class Cluster:
         window, node = self._windows.get(key), self.cache.node(*key)
         if not (window and window.node == node):
             # From the front, since one window holds most files, in whatever order they are read.
-            window = self._windows[key] = await self.ask(transaction, p.ReadExtents(node_id))
+            window = await self._fetch_windows(transaction, node_id)
         if not window.covers(offset):
             window = self._windows[key] = await self.ask(
                 transaction, p.ReadExtents(node_id, offset)
             )
+        return window
+
+    async def _fetch_windows(self, transaction: int, node_id: int) -> p.Window:
+        """Fetch a file's first window, which for a small file holds its bytes.
+
+        When files are being read in the order that they were made in, fetch the next ones' too.
+        """
+        is_in_order = 0 < node_id - self._last_fetched <= 2 * _READ_AHEAD_FILES
+        self._last_fetched = node_id
+        following = range(node_id + 1, node_id + _READ_AHEAD_FILES) if is_in_order else ()
+        ahead = (self.cache.node(transaction, each) for each in following)
+        small = [
+            n.id
+            for n in ahead
+            if n and 0 < n.filled_bytes <= MAX_INLINE_BYTES and not n.idle_timeout_ns
+        ]
+        requests = [p.ReadExtents(each) for each in (node_id, *small)]
+        scope = self.leased(transaction).scope
+        replies = await in_thread(
+            lambda: self.connection.send([(scope, each) for each in requests])
+        )
+        for request, reply in zip(requests[1:], replies[1:], strict=True):
+            if not reply.failure:
+                self._windows[transaction, request.node] = reply.unwrap(request)
+        window = self._windows[transaction, node_id] = replies[0].unwrap(requests[0])
         return window
 
     async def attributes(self, transaction: int, node_id: int) -> dict[bytes, bytes]:

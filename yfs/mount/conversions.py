@@ -56,8 +56,6 @@ class Conversions:
 
 
 class TablesDirectory(Unlisted):
-    is_directory = True
-
     def __init__(self, owner: NodeInode, conversions: Conversions) -> None:
         super().__init__(owner, NAME)
         self.conversions = conversions

@@ -56,9 +56,13 @@ class Handle:
 
 
 class Inode:
-    number: int
-    is_directory = False
-    lookups = 0
+    # The kernel may hold a million of these.
+    __slots__ = ("is_directory", "lookups", "number")
+
+    def __init__(self, number: int, is_directory: bool) -> None:
+        self.number = number
+        self.is_directory = is_directory
+        self.lookups = 0
 
     async def attributes(self) -> EntryAttributes:
         raise NotImplementedError

@@ -20,7 +20,7 @@ from yfs.ids import ROOT, TRUNK, format_id
 from yfs.master import protocol as p
 from yfs.master.openings import Opening
 from yfs.mount import xattrs
-from yfs.mount.cluster import in_thread
+from yfs.mount.cluster import Cluster, in_thread
 from yfs.mount.context import Context
 from yfs.mount.inodes import Caller, Entry, Handle, Inode, NewStat, Opened, derived_number
 from yfs.mount.table_text import TableHandle, TextWriter
@@ -70,18 +70,26 @@ def set_size(attributes: EntryAttributes, size_bytes: int) -> None:
 
 
 class NodeInode(Inode):
+    __slots__ = ("_cached_revision", "context", "node_id", "view")
     shows_data = True
 
     def __init__(self, context: Context, view: View, node_id: int, is_directory: bool) -> None:
+        super().__init__(
+            derived_number(view, node_id) if view.transaction else node_id, is_directory
+        )
         self.context = context
-        self.cluster = context.cluster
         self.view = view
-        self.transaction = view.transaction
         self.node_id = node_id
-        self.is_directory = is_directory
-        self.number = derived_number(view, node_id) if view.transaction else node_id
         self._cached_revision = 0
         """The revision that the kernel's pages of this file came from."""
+
+    @property
+    def cluster(self) -> Cluster:
+        return self.context.cluster
+
+    @property
+    def transaction(self) -> int:
+        return self.view.transaction
 
     async def node(self) -> Node:
         return await self.cluster.node(self.transaction, self.node_id)

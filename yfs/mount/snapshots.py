@@ -14,8 +14,6 @@ from yfs.mount.unlisted import Unlisted
 
 
 class SnapshotsDirectory(Unlisted):
-    is_directory = True
-
     def __init__(self, owner: NodeInode) -> None:
         super().__init__(owner, SNAPSHOTS)
 

@@ -30,8 +30,6 @@ _COMMIT = b"commit"
 
 
 class TransactionsDirectory(Unlisted):
-    is_directory = True
-
     def __init__(self, owner: NodeInode) -> None:
         super().__init__(owner, NAME)
         self._ids: LRUCache[bytes, int] = LRUCache(64)

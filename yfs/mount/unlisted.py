@@ -1,4 +1,4 @@
-"""What the unlisted directories, `.txn` and `.tables`, have in common."""
+"""What the unlisted directories, `.txn`, `.tables` and `.snap`, have in common."""
 
 import stat
 
@@ -13,10 +13,11 @@ class Unlisted(Inode):
     """Something that belongs to a directory without being in it, and has its owner and mode."""
 
     def __init__(self, owner: NodeInode, *names: bytes) -> None:
+        """One name is the unlisted directory itself, and two are a file in it."""
+        super().__init__(derived_number(owner.view, owner.node_id, *names), len(names) == 1)
         self.owner = owner
         self.context = owner.context
         self.cluster = owner.cluster
-        self.number = derived_number(owner.view, owner.node_id, *names)
 
     async def attributes(self) -> EntryAttributes:
         attributes = await self.owner.attributes()
