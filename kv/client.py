@@ -58,7 +58,7 @@ class Table:
         return self.get_many([key])[0]
 
     def get_many(self, keys: Iterable[Data]) -> list[bytes | None]:
-        request = pb.LookupRequest(table=self._name, keys=map(_bytes, keys))
+        request = pb.LookupRequest(table=self._name, keys=_keys(keys))
         response = self._stub.call(pb.Call(lookup=request)).lookup
         return [
             v if found else None for v, found in zip(response.values, response.found, strict=True)
@@ -82,7 +82,7 @@ class Table:
             table=self._name,
             keys=[_bytes(key) for key, _ in pairs],
             values=[_bytes(value) for _, value in pairs],
-            deletes=map(_bytes, deletes),
+            deletes=_keys(deletes),
         )
         self._stub.call(pb.Call(write=request))
 
@@ -123,6 +123,12 @@ class Table:
     def describe(self) -> pb.DescribeResponse:
         """Return the table's `row_count` and `text_bytes`, without reading its rows."""
         return self._stub.call(pb.Call(describe=pb.DescribeRequest(table=self._name))).describe
+
+
+def _keys(keys: Iterable[Data]) -> list[bytes]:
+    if isinstance(keys, str | bytes):
+        raise TypeError(f"expected several keys, not the one key {keys!r}; put it in a list")
+    return [_bytes(key) for key in keys]
 
 
 def _bytes(data: Data) -> bytes:

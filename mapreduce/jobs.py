@@ -82,7 +82,8 @@ class _Attempt:
         finally:
             self.stderr = command.stderr() if command else b""
         if status not in (0, *self._order.ok_exits):
-            return Failed(f"it exited with status {status}{_hint(text, status)}", self.stderr)
+            hint = _hint(text, status, self.stderr)
+            return Failed(f"it exited with status {status}{hint}", self.stderr)
         if self._order.root:
             sync_directory(self._order.root)  # Whatever the mount still holds of the job's writes.
         output.stderr = self.stderr
@@ -115,11 +116,11 @@ class _Attempt:
         return Succeeded(node=node.id)
 
 
-def _hint(command: bytes, status: int) -> str:
+def _hint(command: bytes, status: int, stderr: bytes) -> str:
     if status == 1 and _GREP.search(command):
         return "; grep exits 1 when nothing matches, and --ok-exit 1 accepts that"
     if status == 128 + signal.SIGPIPE:
         return "; a command such as head stopped reading, and --ok-exit 141 accepts that"
-    if status == 127:
-        return "; jobs start in an empty directory, and --file SCRIPT puts a script there"
+    if status == 127 or b"No such file" in stderr:
+        return "; jobs start in an empty directory, and --file FILE puts a file there"
     return ""

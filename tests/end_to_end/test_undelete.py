@@ -1,5 +1,7 @@
 """`yfs undelete`, after the accidents that a shell makes easy."""
 
+import shutil
+
 import pytest
 
 
@@ -56,3 +58,22 @@ def test_an_overwrite_in_place_is_undone_whole_however_many_batches_it_took(sh):
 def test_a_removal_that_left_its_directories_standing_comes_back(sh):
     sh("mkdir -p d/sub; echo a > d/a; echo b > d/sub/b; find d -type f -delete; yfs undelete d")
     assert sh("cat d/a d/sub/b") == "a\nb\n"
+
+
+def test_a_databases_journal_and_gits_locks_do_not_come_back(sh):
+    sh("""
+        git init -q d; cd d; sqlite3 db 'create table t(x); insert into t values (1), (2)'
+        commit() { git add .; git -c user.name=t -c user.email=t@localhost commit -qm "$1"; }
+        commit first; find . | sort > $LOCAL/before
+        cd ..; rm -rf d; yfs undelete d; cd d
+        find . | sort | diff $LOCAL/before -
+        echo > note; commit second; rm note; yfs undelete .
+    """)
+    assert sh("cd d; ls; sqlite3 db 'select count(*) from t'") == "db\nnote\n2\n"
+
+
+def test_a_tree_that_one_program_made_and_removed_comes_back(sh, here):
+    (here / "d/sub").mkdir(parents=True)
+    (here / "d/sub/f").write_text("kept")
+    shutil.rmtree(here / "d")
+    assert sh("yfs undelete d; cat d/sub/f") == "kept"

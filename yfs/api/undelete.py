@@ -3,7 +3,8 @@
 `rm -rf` is many removals, and nothing records which belonged together. So with no time given, a
 directory gets back its last burst of them: going backwards, up to the first quiet spell. That is
 longer than a lease, the longest that one removal can be held up, so a removal that ran without
-pausing comes back whole, along with anything removed just before it.
+pausing comes back whole, along with anything removed just before it, other than programs'
+own scratch files.
 """
 
 from collections.abc import Iterator
@@ -160,7 +161,7 @@ def _removed(view: Cypress, directory: int) -> Iterator[Former]:
     start: bytes | None = b""
     while start is not None:
         page = view.ask(p.ListRemoved(directory, start, is_range=True))
-        yield from page.nodes
+        yield from (former for former in page.nodes if not former.was_scratch)
         start = page.next_start
 
 

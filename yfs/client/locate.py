@@ -43,6 +43,10 @@ def locate(typed: PathLike, cluster_id: str) -> Location:
     if "/@" in text and not os.path.lexists(text):
         local, _, attribute = text.partition("/@")
     found = _ask_mount(local) or (os.path.islink(local) and _ask_mount(os.path.realpath(local)))
+    if not found and ".tables" in local.split("/"):
+        raise InvalidRequest(f"{text!r} is a table in a format; name the table, and use --format")
+    if not found and not os.path.isabs(local) and not os.path.isdir("."):
+        raise InvalidRequest("the working directory is gone, as after an unmount; cd to it again")
     if not found:
         raise InvalidRequest(
             f"{text!r} is not inside a yfs mount, nor a Cypress path, which starts with //"

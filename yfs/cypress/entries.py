@@ -94,7 +94,7 @@ def unlink(tree: EditableTree, change: m.Unlink) -> None:
         tree.branch.lock(tree, tree.require(Permission.REMOVE, node.id).id, locks.EXCLUSIVE)
     else:
         _claim_for_removal(tree, node, change.is_directory)
-    drop_link(tree, node.id, change.parent, change.name)
+    drop_link(tree, node.id, change.parent, change.name, change.is_scratch)
     _set_entry(tree, change.parent, change.name, node, None)
 
 
@@ -123,17 +123,20 @@ def rename(tree: EditableTree, change: m.Rename) -> None:
     _set_entry(tree, change.new_parent, change.new_name, other, node)
 
 
-def drop_link(tree: EditableTree, node_id: int, parent: int, name: bytes) -> None:
+def drop_link(
+    tree: EditableTree, node_id: int, parent: int, name: bytes, is_scratch: bool = False
+) -> None:
     node = tree.node(node_id)
     if node.type is not NodeType.DIRECTORY and node.links > 1:
         place = node.parent, node.name
         if place == (parent, name):
             parent, name = place = tree.other_name(node_id)
         tree.put_other_name(node_id, parent, name, is_set=False)
-        tree.update(node_id, links=node.links - 1, parent=place[0], name=place[1])
+        links, (parent, name) = node.links - 1, place
     else:
-        tree.update(node_id, links=0, parent=parent, name=name)
+        links = 0
         tree.mark(keys.ORPHANS, node_id)
+    tree.update(node_id, links=links, parent=parent, name=name, was_scratch=is_scratch)
 
 
 def _relocate(

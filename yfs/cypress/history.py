@@ -20,6 +20,7 @@ class Former(msgspec.Struct, array_like=True):
     """Where it can be read."""
     lost_at: int
     """The commit that took it away."""
+    was_scratch: bool = False
 
 
 def removed(
@@ -61,5 +62,6 @@ def _if_removed(versions: Versions, entry: Version, directory: int, name: bytes)
     )
     ended_here = not final.links and (final.parent, final.name) == (directory, name)
     if ended_here or final.is_hard_linked or not decode_node(after).links:
-        return Former(name, decode_node(before), lost_at - 1, lost_at)
+        was_scratch = (final if ended_here else decode_node(after)).was_scratch
+        return Former(name, decode_node(before), lost_at - 1, lost_at, was_scratch)
     return None

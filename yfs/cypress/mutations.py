@@ -56,6 +56,8 @@ class Unlink(_Record):
     parent: int
     name: bytes
     is_directory: bool
+    is_scratch: bool = False
+    """A program is tidying up after itself, so restoring the directory must leave this out."""
 
 
 class OnExisting(Enum):

@@ -65,6 +65,8 @@ class Node(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, gc=
     account: str = ROOT_ACCOUNT
     is_hard_linked: bool = False
     """It has had two names at once."""
+    was_scratch: bool = False
+    """The last name that it lost was a program's scratch file."""
     is_frozen: bool = False
     """It belongs to a snapshot."""
     snapshots: int = 0

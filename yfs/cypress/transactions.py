@@ -149,7 +149,7 @@ class Transactions:
         if transaction.spoiled_by and state is State.COMMITTED:
             raise Spoiled(
                 f"{transaction.label} cannot commit, since a write in it was lost: "
-                f"{transaction.spoiled_by}"
+                f"{transaction.spoiled_by}. Abort it, and start again"
             )
         ended = [transaction_id]
         for child in self.opened_in(transaction_id):

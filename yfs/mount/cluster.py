@@ -48,7 +48,7 @@ class Cluster:
         self._attributes: LRUCache[tuple[int, int], tuple[int, dict[bytes, bytes]]] = LRUCache(
             _DETAIL_CACHE_BYTES, lambda held: 512 + sum(128 + len(v) for v in held[1].values())
         )
-        self.spoiled: LRUCache[int, YfsError] = LRUCache(4096)
+        self.spoiled: LRUCache[int, str] = LRUCache(4096)
         """In case the master could not be told."""
         self._last_fetched = 0
         self._open: Counter[Opening] = Counter()
@@ -98,12 +98,12 @@ class Cluster:
         if node.idle_timeout_ns or self.connection.link.hello.user != ROOT_USER:
             await self.ask(transaction, p.Access(Path((), start=node.id), Permission.READ))
 
-    async def spoil(self, transaction: int, error: YfsError) -> None:
+    async def spoil(self, transaction: int, what: str, error: YfsError) -> None:
         """Keep a transaction from committing without a write that was accepted, and then lost."""
         if transaction and not isinstance(error, NoSuchTransaction):
-            self.spoiled.setdefault(transaction, error)
+            reason = self.spoiled.setdefault(transaction, f"{what}: {to_failure(error)[1]}")
             with suppress(YfsError):
-                await self.ask(transaction, p.Spoil(to_failure(error)[1]))
+                await self.ask(transaction, p.Spoil(reason))
 
     async def new_id(self) -> int:
         return self.connection.spare_id() or await in_thread(self.connection.new_id)

@@ -8,7 +8,7 @@ import trio
 from cachetools import LRUCache
 
 from yfs.client.connection import Connection
-from yfs.errors import YfsError, to_failure
+from yfs.errors import YfsError
 from yfs.ids import ROOT
 from yfs.master import protocol as p
 from yfs.master.leases import EVERYTHING
@@ -51,8 +51,8 @@ class Context:
         await self.table_writers.settle(transaction)
         for file in self.files.in_transaction(transaction):
             await file.send()
-        if error := self.cluster.spoiled.get(transaction):
-            await self.cluster.ask(transaction, p.Spoil(to_failure(error)[1]))
+        if reason := self.cluster.spoiled.get(transaction):
+            await self.cluster.ask(transaction, p.Spoil(reason))
 
     def _forget(self, ids: list[int]) -> None:
         """Only the trunk is cached in the kernel, where an inode's number is its node's id."""

@@ -85,7 +85,7 @@ class TablesDirectory(Unlisted):
         handle = _ImportHandle(file, fields, "", is_emptied=True)
         return file, await file.attributes(), handle
 
-    async def remove(self, name: bytes, is_directory: bool) -> None:
+    async def remove(self, name: bytes, is_directory: bool, is_scratch: bool) -> None:
         unlink = m.Unlink(self.owner.node_id, TableFile(self, name).table_name, is_directory=False)
         await in_thread(lambda: self.cluster.aside(self.owner.transaction).change(unlink))
 
@@ -219,7 +219,9 @@ class _ImportHandle(_ExportHandle):
         if self._file.conversions.imports.get(self._file.number) is self:
             del self._file.conversions.imports[self._file.number]
         if self._failure:
-            await self._file.cluster.spoil(self._file.owner.transaction, self._failure)
+            await self._file.cluster.spoil(
+                self._file.owner.transaction, quote(self._file.name), self._failure
+            )
 
     def _explaining(self) -> AbstractContextManager[None]:
         file = self._file

@@ -69,6 +69,7 @@ class OpenFile:
         self.node_id = node_id
         self.handles: set[FileHandle] = set()
         self.writer = 0
+        self._label = ""
         self._room_bytes = 0
         self._filling: _Writes | None = None
         self._sending: _Writes | None = None
@@ -81,6 +82,7 @@ class OpenFile:
     async def write(self, offset: int, data: bytes, is_append: bool) -> None:
         """Shells ignore a failed close, so whatever can be known now must fail the write itself."""
         node = await self._cluster.node(self.transaction, self.node_id)
+        self._label = self._label or node.label
         if is_append and node.mode & _SET_IDS:
             # The kernel clears these on other writes, but not on those that bypass its cache.
             await self._cluster.change(self.transaction, m.SetStat(node.id, node.mode & ~_SET_IDS))
@@ -177,13 +179,15 @@ class OpenFile:
             await in_thread(upload_and_attach)
         except Exception as error:
             failure = error if isinstance(error, YfsError) else YfsError(repr(error))
-            _log.warning("a write failed: %s", failure, exc_info=failure is not error)
+            _log.warning(
+                "a write to %s failed: %s", self._label, failure, exc_info=failure is not error
+            )
             for handle in self.handles:
                 handle.fail(failure)
             # What came after would leave a gap where the lost bytes were.
             self._files.unsent_bytes -= self._filling.cost_bytes if self._filling else 0
             self._filling = None
-            await self._cluster.spoil(self.transaction, failure)
+            await self._cluster.spoil(self.transaction, self._label, failure)
         finally:
             self._files.unsent_bytes -= writes.cost_bytes
             self._sending = None

@@ -91,7 +91,7 @@ class Inode:
     async def link(self, name: bytes, target: "Inode") -> None:
         raise FUSEError(errno.EPERM)
 
-    async def remove(self, name: bytes, is_directory: bool) -> None:
+    async def remove(self, name: bytes, is_directory: bool, is_scratch: bool) -> None:
         raise FUSEError(errno.EPERM)
 
     async def rename(self, name: bytes, parent: "Inode", new_name: bytes, how: OnExisting) -> None:

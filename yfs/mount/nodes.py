@@ -169,8 +169,10 @@ class NodeInode(Inode):
         link = m.Link(self._in_this_view(target).node_id, self.node_id, name)
         await self.cluster.change(self.transaction, link)
 
-    async def remove(self, name: bytes, is_directory: bool) -> None:
-        await self.cluster.change(self.transaction, m.Unlink(self.node_id, name, is_directory))
+    async def remove(self, name: bytes, is_directory: bool, is_scratch: bool) -> None:
+        await self.cluster.change(
+            self.transaction, m.Unlink(self.node_id, name, is_directory, is_scratch)
+        )
 
     async def rename(self, name: bytes, parent: Inode, new_name: bytes, how: m.OnExisting) -> None:
         rename = m.Rename(self.node_id, name, self._in_this_view(parent).node_id, new_name, how)

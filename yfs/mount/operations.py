@@ -25,6 +25,7 @@ from yfs.mount import conversions, transactions
 from yfs.mount.context import Context
 from yfs.mount.inodes import Caller, Entry, Handle, Inode, NewStat
 from yfs.mount.nodes import NodeInode
+from yfs.mount.scratch import ScratchNames
 from yfs.mount.snapshots import SnapshotsDirectory
 
 P = ParamSpec("P")
@@ -48,6 +49,7 @@ _ERRNOS: dict[type, int] = {
     errors.PermissionDenied: errno.EACCES,
     errors.QuotaExceeded: errno.EDQUOT,
     errors.NotPermitted: errno.EPERM,
+    errors.Spoiled: errno.ECANCELED,
     errors.LockConflict: errno.EBUSY,
     errors.Unauthenticated: errno.EACCES,
     errors.NoSpace: errno.ENOSPC,
@@ -91,6 +93,7 @@ class _Listing:
     """An open directory. An offset is an index into its names, which only grow."""
 
     directory: Inode
+    pid: int
     names: list[bytes] = field(default_factory=list)
     is_complete: bool = False
 
@@ -105,6 +108,7 @@ class Operations(pyfuse3.Operations):
         self._numbers = count(1)
         self._handles: dict[int, Handle] = {}
         self._listings: dict[int, _Listing] = {}
+        self._scratch = ScratchNames()
         self.conversions = conversions.Conversions()
 
     @_handler
@@ -177,11 +181,11 @@ class Operations(pyfuse3.Operations):
 
     @_handler
     async def unlink(self, parent_inode: int, name: bytes, ctx: RequestContext) -> None:
-        await self._inodes[parent_inode].remove(name, is_directory=False)
+        await self._remove(parent_inode, name, ctx, is_directory=False)
 
     @_handler
     async def rmdir(self, parent_inode: int, name: bytes, ctx: RequestContext) -> None:
-        await self._inodes[parent_inode].remove(name, is_directory=True)
+        await self._remove(parent_inode, name, ctx, is_directory=True)
 
     @_handler
     async def rename(
@@ -204,6 +208,7 @@ class Operations(pyfuse3.Operations):
     ) -> tuple[FileInfo, EntryAttributes]:
         parent, caller = self._inodes[parent_inode], Caller(ctx.uid, ctx.gid)
         inode, attributes, handle = await parent.create(name, mode, flags, caller)
+        self._scratch.note_made(ctx.pid, parent_inode, name)
         return self._hold(handle), self._remember((inode, attributes))
 
     @_handler
@@ -240,13 +245,15 @@ class Operations(pyfuse3.Operations):
     async def opendir(self, inode: int, ctx: RequestContext) -> int:
         await self._inodes[inode].open_directory()
         number = next(self._numbers)
-        self._listings[number] = _Listing(self._inodes[inode])
+        self._listings[number] = _Listing(self._inodes[inode], ctx.pid)
         return number
 
     @_handler
     async def readdir(self, fh: int, start_id: int, token: pyfuse3.ReaddirToken) -> None:
         if start_id == 0:
-            self._listings[fh] = _Listing(self._listings[fh].directory, [b".", b".."])
+            opened = self._listings[fh]
+            self._listings[fh] = _Listing(opened.directory, opened.pid, [b".", b".."])
+            self._scratch.note_listed(opened.pid, opened.directory.number)
         listing = self._listings[fh]
         directory, names = listing.directory, listing.names
         for index in count(start_id):
@@ -318,7 +325,15 @@ class Operations(pyfuse3.Operations):
         **fields: Any,
     ) -> EntryAttributes:
         caller = Caller(ctx.uid, ctx.gid)
-        return self._remember(await self._inodes[parent].make(name, type, mode, caller, **fields))
+        entry = await self._inodes[parent].make(name, type, mode, caller, **fields)
+        self._scratch.note_made(ctx.pid, parent, name)
+        return self._remember(entry)
+
+    async def _remove(
+        self, parent: int, name: bytes, ctx: RequestContext, is_directory: bool
+    ) -> None:
+        is_scratch = self._scratch.is_scratch(ctx.pid, parent, name)
+        await self._inodes[parent].remove(name, is_directory, is_scratch)
 
     def _unlisted(self, parent: Inode, name: bytes) -> Inode | None:
         if not isinstance(parent, NodeInode):

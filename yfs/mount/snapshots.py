@@ -45,10 +45,10 @@ class SnapshotsDirectory(Unlisted):
             return entry
         raise FUSEError(errno.ESTALE)
 
-    async def remove(self, name: bytes, is_directory: bool) -> None:
+    async def remove(self, name: bytes, is_directory: bool, is_scratch: bool) -> None:
         if not (place := await self._place()):
             raise FUSEError(errno.ENOENT)
-        await place.remove(name, is_directory)
+        await place.remove(name, is_directory, is_scratch)
 
     async def _place(self) -> NodeInode | None:
         place = (await self.owner.node()).snapshots

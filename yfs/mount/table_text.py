@@ -201,7 +201,9 @@ class TableHandle(Handle):
                 if self._writer:
                     await in_thread(self._writer.abandon)
                 if not is_reported:
-                    await self._writers.cluster.spoil(self._cypress.scope.transaction, error)
+                    await self._writers.cluster.spoil(
+                        self._cypress.scope.transaction, self._node.label, error
+                    )
                 raise
 
 

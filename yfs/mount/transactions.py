@@ -58,7 +58,7 @@ class TransactionsDirectory(Unlisted):
         cypress.connection.hold("transactions", begun.id)
         return await self._enter(begun.id)
 
-    async def remove(self, name: bytes, is_directory: bool) -> None:
+    async def remove(self, name: bytes, is_directory: bool, is_scratch: bool) -> None:
         if not is_directory:
             raise FUSEError(errno.EPERM)
         await self.end(await self.find(name), commit=False)

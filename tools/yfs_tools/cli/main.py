@@ -46,7 +46,18 @@ def _parser() -> argparse.ArgumentParser:
         description="A data cluster you can cd into. Start with `yfs up --mount DIR`.",
         epilog="A PATH is a Cypress path (//shop/orders) or a path inside a mount.",
     )
+    parser.add_argument("--version", action=_Version, nargs=0, help="print the release")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for area in (cluster, cypress, transactions, programs, operations, kv, admin):
         area.register(commands)
     return parser
+
+
+class _Version(argparse.Action):
+    """Unlike argparse's own, this looks the version up only when it is asked for."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print(f"yfs {version('yfs-cluster')}")
+        parser.exit()
