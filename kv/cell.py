@@ -92,8 +92,9 @@ class Cell:
         store = self._store
         store.run(lambda: self._receipts.step(64))
         has_more = store.run(lambda: store.versions.trim(self._pins.horizon(), _STEP_KEYS))
-        if sizes := store.run(self._take_sizes):
-            self._catalog.ask(ROOT_USER, p.Scope(), p.ReportRows(sizes))
+        if sizes := store.run(self._unreported_sizes):
+            charged = self._catalog.ask(ROOT_USER, p.Scope(), p.ReportRows(sizes))
+            store.run(lambda: self._forget_reported({each: sizes[each] for each in charged}))
         removed = self._collect([])
         if removed and removed[0] not in self._drained:
             store.run(lambda: self._drained.append(removed[0]))
@@ -108,11 +109,14 @@ class Cell:
     def _collect(self, done: list[int]) -> list[int]:
         return self._catalog.ask(ROOT_USER, p.Scope(), p.Collect(Garbage.ROW_SET, done))
 
-    def _take_sizes(self) -> dict[int, int]:
+    def _unreported_sizes(self) -> dict[int, int]:
         versions = self._store.versions
-        sizes = {n: rows.figures(versions, each).text_bytes for n, each in self._unreported.items()}
-        self._unreported.clear()
-        return sizes
+        return {n: rows.figures(versions, each).text_bytes for n, each in self._unreported.items()}
+
+    def _forget_reported(self, charged: dict[int, int]) -> None:
+        for node, size_bytes in self._unreported_sizes().items():
+            if charged.get(node) == size_bytes or self._unreported[node] in self._drained:
+                del self._unreported[node]
 
     def _find(self, user: str, name: str, permission: Permission, growth_bytes: int = 0) -> _Table:
         scope, path = parse_name(name)

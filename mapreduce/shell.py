@@ -26,6 +26,7 @@ _FORGIVE_EARLY_STOP = (
     b'trap \'set -- $? "${PIPESTATUS[@]}"; if [[ $1 = 141 && ${!#} = 0 && $- != *e* ]]; then '
     b"for s; do [[ $s = 0 || $s = 141 ]] || exit $s; done; exit 0; fi' EXIT; "
 )
+_OUTPUT_SUBSTITUTION = re.compile(rb"\s>\(")
 _PIPE_THEN_AND = re.compile(rb"\|.*&&", re.DOTALL)
 
 
@@ -98,7 +99,7 @@ def running(
             process_group=group,
         )
         # The shell does not wait for `> >(sort)`, yet what that writes is the job's output.
-        started = Command(process, group, ends_idlers=b">(" not in command)
+        started = Command(process, group, ends_idlers=not _OUTPUT_SUBSTITUTION.search(command))
         try:
             yield started
         finally:

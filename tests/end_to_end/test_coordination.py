@@ -90,3 +90,13 @@ def test_a_standby_leads_once_the_leader_has_gone(cluster, here):
         with pytest.raises(PrerequisiteFailed):
             leader.client.set(state, "deposed")
         assert first.get(state) == "second"
+
+
+def test_a_lock_waits_for_a_lock_on_its_directory(sh):
+    sh("mkdir d; touch d/inner")
+    script = """
+        yfs lock d -- sh -c 'touch $LOCAL/held; sleep 1; echo outer' &
+        until [ -e $LOCAL/held ]; do sleep 0.02; done
+        yfs lock d/inner -- echo inner
+    """
+    assert sh(script) == "outer\ninner\n"

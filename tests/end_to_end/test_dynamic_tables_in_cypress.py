@@ -1,6 +1,7 @@
 """A dynamic table's rows live outside Cypress, yet answer to its snapshots, locks and history."""
 
 import pytest
+from support.processes import wait_until
 
 import kv
 import yfs
@@ -47,3 +48,19 @@ def test_a_table_that_a_user_cannot_read_does_not_break_her_listing(cluster, sh,
           yfs set t/@inherit_acl false""")
     script = 'yfs mount "$LOCAL/m"; ls "$LOCAL/m/$1"; yfs unmount "$LOCAL/m"'
     assert sh(script, here.name, YFS_TOKEN=token) == "t\n"
+
+
+def test_the_holder_of_its_lock_can_put(sh, table):
+    sh("yfs lock t -- yfs kv put t old 2")
+    assert table.get("old") == b"2"
+
+
+def test_rows_loaded_in_a_transaction_are_charged_once_it_commits(cluster, sh, here):
+    sh("yfs account set loaded; yfs set ./@account loaded")
+    sh("yfs atomic . -- sh -c 'yfs kv create new; yfs kv put new key value; sleep 1.5'")
+    with cluster.connect(yfs) as client:
+
+        def usage():
+            return next(each.usage for each in client.admin.accounts() if each.name == "loaded")
+
+        wait_until(lambda: usage().disk_bytes == len("key\tvalue\n"), "the rows are charged")

@@ -1,6 +1,7 @@
 """Shells ignore a failed close, so a write that is refused late must still not go unnoticed."""
 
 import os
+import signal
 
 import pytest
 
@@ -49,3 +50,31 @@ def test_a_write_after_the_commit_fails_at_once(sh, here):
         os.write(descriptor, b"too late\n")
     os.close(descriptor)
     assert sh("cat f") == "in time\n"
+
+
+def test_a_commit_takes_an_import_that_is_still_open(sh, here):
+    sh("mkdir .txn/t")
+    with (here / ".txn/t/.tables/new.csv").open("wb", buffering=0) as file:
+        file.write(b"n\n1\n")
+        (here / ".txn/commit").write_text("t")
+    assert sh("cat new") == "1\n"
+
+
+def test_a_mount_that_lost_its_lease_cannot_cut_or_rewrite_a_newer_file(own_cluster):
+    second, file = own_cluster.mount("second"), own_cluster.mount_point / "f"
+    file.write_text("old")
+    pid = own_cluster.mount_pid(second)
+    with (second / "f").open("r+b", buffering=0) as stale:
+        os.kill(pid, signal.SIGSTOP)
+        try:
+            file.write_text("newer")
+        finally:
+            os.kill(pid, signal.SIGCONT)
+        with pytest.raises(OSError, match="busy"):
+            stale.truncate(0)
+        (second / "f").open("ab").close()
+        with pytest.raises(OSError, match="busy"):
+            stale.write(b"stale")
+        with pytest.raises(OSError, match="busy"):
+            stale.close()
+    assert file.read_text() == "newer"

@@ -1,6 +1,8 @@
 """`yfs undelete`, after the accidents that a shell makes easy."""
 
+import os
 import shutil
+import time
 
 import pytest
 
@@ -77,3 +79,13 @@ def test_a_tree_that_one_program_made_and_removed_comes_back(sh, here):
     (here / "d/sub/f").write_text("kept")
     shutil.rmtree(here / "d")
     assert sh("yfs undelete d; cat d/sub/f") == "kept"
+
+
+def test_at_a_time_undoes_later_writes_of_the_same_opening(sh, here):
+    (here / "db").write_text("....")
+    with (here / "db").open("r+b", buffering=0) as file:
+        os.pwrite(file.fileno(), b"GOOD", 0)
+        os.fsync(file.fileno())
+        then = time.time()
+        os.pwrite(file.fileno(), b"BAD!", 0)
+    assert sh('yfs undelete . --at "$1"; cat db', then) == "GOOD"

@@ -40,6 +40,8 @@ class Rig:
                 if node is None:
                     raise NotFound(str(path))
                 return node
+            case p.ReportRows(sizes=sizes):
+                return list(sizes)
             case p.Collect(done=done):
                 self.tombstones = [each for each in self.tombstones if each not in done]
                 return self.tombstones

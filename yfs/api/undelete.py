@@ -45,7 +45,12 @@ def undelete(cypress: Cypress, path: Path, target: Path, at_us: int | None) -> i
                 now.scope.transaction, min(max(at_us, 1), now.scope.commit)
             ).snapshot() as past:
                 restorer.restore_as_of(past, _node_then(past, path), parent, name, place.node)
-        return restorer.copier.count
+    if restorer.too_old:
+        raise SnapshotExpired(
+            f"restored {restorer.copier.count} nodes, but left {', '.join(restorer.too_old)} as it "
+            "is: the rows of a dynamic table are not kept that long"
+        )
+    return restorer.copier.count
 
 
 def _node_then(past: Cypress, path: Path) -> Node:
@@ -65,6 +70,7 @@ class _Restorer:
         self._now = now
         self._changes = changes
         self.copier = Copier(changes, preserve=True)
+        self.too_old: list[str] = []
 
     def restore_as_of(
         self, past: Cypress, node: Node, parent: int, name: bytes, present: Node | None
@@ -78,7 +84,7 @@ class _Restorer:
                 unvisited += [
                     (n, present.id, each, inside.get(each)) for each, n in past.entries(node.id)
                 ]
-            elif not present or _contents(self._now, present) != _contents(past, node):
+            elif not present or self._has_changed(past, node, present):
                 self._clear(parent, name, present)
                 self.copier.copy_tree(past, node, parent, name, with_snapshots=True)
 
@@ -95,6 +101,13 @@ class _Restorer:
                 )
         if not self.copier.count:
             raise NotFound(f"the history that is kept has nothing removed or overwritten at {path}")
+
+    def _has_changed(self, past: Cypress, node: Node, present: Node) -> bool:
+        try:
+            return _contents(self._now, present) != _contents(past, node)
+        except SnapshotExpired:
+            self.too_old.append(node.label)
+            return False
 
     def _trace(self, path: Path) -> tuple[list[_Directory], Former | None]:
         """Follow a path through what is and what was. Return its directories, and its last loss."""
@@ -175,4 +188,4 @@ def _is_directory(node: Node) -> bool:
 
 def _contents(view: Cypress, node: Node) -> tuple[int, ...]:
     rows = kinds.measure(view, node) if node.row_set else ()
-    return node.id, node.overwritten_by, node.size, node.filled_bytes, *rows
+    return node.id, node.overwritten_by, node.modified_ns, node.size, *rows

@@ -40,12 +40,15 @@ def read(
 
 
 class Branch:
-    def __init__(self, transactions: Transactions, transaction_id: int) -> None:
+    def __init__(
+        self, transactions: Transactions, transaction_id: int, allies: tuple[int, ...] = ()
+    ) -> None:
+        """The locks of `allies` stand in its way no more than its ancestors' do."""
         versions = transactions.store.versions
         self._transactions = transactions
         self._id = transaction_id
         self._line = lineage(versions, transaction_id)
-        self._line_ids = [transaction.id for transaction in self._line]
+        self._line_ids = [*allies, *(transaction.id for transaction in self._line)]
         self._layers = WritableLayers(
             versions, transactions.ledger, overlays_of(self._line), transaction_id
         )
@@ -95,7 +98,7 @@ class Branch:
         """Take a snapshot lock, unless one is already held."""
         self._require_transaction()
         tree.require(Permission.READ, node_id)
-        if not any(node_id in transaction.pins for transaction in self._line):
+        if not self.is_pinned(node_id):
             self._line[-1].pins[node_id] = self._transactions.store.versions.cut()
             self._transactions.save(self._line[-1])
 
@@ -109,6 +112,9 @@ class Branch:
             self._transactions.locks.release(node_id, each)
         own.pins.pop(node_id, None)
         self._transactions.save(own)
+
+    def is_pinned(self, node_id: int) -> bool:
+        return any(node_id in transaction.pins for transaction in self._line)
 
     def _require_transaction(self) -> None:
         if self._id == TRUNK:

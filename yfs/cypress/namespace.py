@@ -68,7 +68,9 @@ def _set_policy(tree: EditableTree, change: m.SetPolicy) -> None:
         raise PermissionDenied("only root can choose a node's account")
     if change.node == ROOT and (change.expires_ns or change.idle_timeout_ns):
         raise NotPermitted("the root cannot expire")
-    tree.lock(change.node, locks.POLICY, Permission.ADMINISTER)
+    # Any other change might alter what the node is charged, and to the old account.
+    claim = locks.POLICY if change.account is None else locks.EXCLUSIVE
+    tree.lock(change.node, claim, Permission.ADMINISTER)
     tree.update(change.node, **_given_fields(change))
     node = tree.node(change.node)
     tree.mark(keys.EXPIRING, node.id, bool(node.expires_ns or node.idle_timeout_ns))

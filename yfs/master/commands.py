@@ -61,7 +61,7 @@ class Command:
         state, transaction = self._state, self._scope.transaction
         tree = branches.Branch(state.transactions, transaction).edit(self._identity)
         for mutation in change.mutations:
-            self._admit(tree, mutation)
+            self._admit(tree, mutation, is_opening=change.opening is not None)
             namespace.apply(tree, mutation)
         wanted = list(openings.implied_by(change.mutations, transaction, change.opening))
         for node in map(tree.node, {opening.node for opening in wanted}):
@@ -80,7 +80,7 @@ class Command:
         self.facts = tree.facts
         self.debts += state.recall(tree.touched, self._holder if self._scope.is_leased else None)
 
-    def _admit(self, tree: EditableTree, mutation: m.Mutation) -> None:
+    def _admit(self, tree: EditableTree, mutation: m.Mutation, is_opening: bool) -> None:
         """Check what a mutation names outside the tree."""
         state, ids, row_set = self._state, [], 0
         match mutation:
@@ -96,6 +96,8 @@ class Command:
                 ids = [extent.chunk for extent in mutation.extents]
                 if self._scope.is_leased and not mutation.append:
                     self._require_last_writer(tree.node(mutation.node))
+            case m.Truncate() if mutation.writer and not is_opening:
+                self._require_last_writer(tree.node(mutation.node))
             case m.SetPolicy():
                 if mutation.account is not None:
                     state.accounts.get(mutation.account)
@@ -172,18 +174,13 @@ class Command:
         tree = branch.edit(self._identity)
         state.keep_alive(transaction, self._identity.user)
         if isinstance(request, p.Acquire):
-            if branch.acquire(tree, request.node, request.claim, request.wait):
-                self._refuse_second_writer(
-                    tree, [openings.Opening(request.node, transaction, None)]
-                )
-                for directory in (
-                    list(tree.ancestry(request.node))[1:] if request.keeps_path else ()
-                ):
-                    branch.lock(tree, directory.id, locks.SHARED)
-                # A commit number of its own, so that each holder's is above the last one's.
-                state.store.versions.cut()
-                return state.store.versions.open_commit()
-            return 0
+            try:
+                with state.store.raw:
+                    return self._acquire(branch, tree, request)
+            except LockConflict:
+                if not request.wait or branch.is_pinned(request.node):
+                    raise
+                return 0  # What is in the way has no queue, so the client just asks again.
         if isinstance(request, p.Pin):
             branch.pin(tree, request.node)
         elif request.only_queued:
@@ -192,6 +189,17 @@ class Command:
             branch.unlock(tree, request.node)
             self.debts += state.recall([request.node])
         return None
+
+    def _acquire(self, branch: branches.Branch, tree: EditableTree, request: p.Acquire) -> int:
+        if not branch.acquire(tree, request.node, request.claim, request.wait):
+            return 0
+        opening = openings.Opening(request.node, self._scope.transaction, None)
+        self._refuse_second_writer(tree, [opening])
+        for directory in list(tree.ancestry(request.node))[1:] if request.keeps_path else ():
+            branch.lock(tree, directory.id, locks.SHARED)
+        # A commit number of its own, so that each holder's is above the last one's.
+        self._state.store.versions.cut()
+        return self._state.store.versions.open_commit()
 
     def _on_cluster(self, request: p.Request[Any]) -> object:
         state, session, user = self._state, self._call.session, self._identity.user
@@ -232,8 +240,7 @@ class Command:
                 state.ledger.drop_tombstones(request.kind, request.done)
                 return state.ledger.tombstones(request.kind, STEP_KEYS)
             case p.ReportRows():
-                self._note_row_set_sizes(request.sizes)
-                return None
+                return self._note_row_set_sizes(request.sizes)
             case p.ListChores():
                 return self._chores(request)
             case p.ListPrincipals():
@@ -255,7 +262,7 @@ class Command:
         state.known_tokens.clear()
         return None
 
-    def _note_row_set_sizes(self, sizes: dict[int, int]) -> None:
+    def _note_row_set_sizes(self, sizes: dict[int, int]) -> list[int]:
         state = self._state
         tree = branches.Branch(state.transactions, TRUNK).edit()
         for node in filter(None, map(tree.find, sizes)):
@@ -263,6 +270,7 @@ class Command:
             if not state.transactions.locks.blocker(node.id, locks.SHARED, []):
                 tree.amend(node, row_set_bytes=sizes[node.id])
         state.accounts.charge(TRUNK, tree.charges, is_fact=True)
+        return list(tree.touched)
 
     def _chores(self, request: p.ListChores) -> p.Chores:
         state = self._state

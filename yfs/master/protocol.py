@@ -293,8 +293,8 @@ class Collect(Request[list[int]], ForRoot):
     done: list[int]
 
 
-class ReportRows(Request[None], ForRoot):
-    """Say how many bytes each of these dynamic tables now holds."""
+class ReportRows(Request[list[int]], ForRoot):
+    """Say how many bytes these dynamic tables hold. Return those that could be charged now."""
 
     sizes: dict[int, int]
 

@@ -99,7 +99,9 @@ class Reader:
         if query.permission is Permission.READ:
             return self._use(node.id)
         state = self._state
-        branch = branches.Branch(state.transactions, self._scope.transaction)
+        branch = branches.Branch(
+            state.transactions, self._scope.transaction, self._scope.prerequisites
+        )
         state.expiry.note_use(self.tree.require(query.permission, node.id))
         # What is kept outside Cypress cannot be taken back, but a new node's goes with it.
         if not self._scope.transaction:
@@ -111,7 +113,8 @@ class Reader:
             )
         if query.growth_bytes:
             state.disk.require_room_for_metadata()
-        if query.growth_bytes and not self._scope.transaction:
+        # A copy that is being filled was charged when it was made.
+        if query.growth_bytes and not (self._scope.transaction and node.row_set_bytes):
             state.accounts.require_room(node.account, query.growth_bytes)
         return node
 

@@ -14,7 +14,7 @@ from yfs.master import protocol as p
 from yfs.master.leases import EVERYTHING
 from yfs.mount.cluster import Cluster
 from yfs.mount.files import OpenFiles
-from yfs.mount.inodes import InodeTable
+from yfs.mount.inodes import Handle, InodeTable
 from yfs.mount.kernel import Kernel
 from yfs.mount.table_text import TableWriters
 
@@ -31,6 +31,8 @@ class Context:
         self.cluster = Cluster(connection, self._forget)
         self.files = OpenFiles(self.cluster, nursery)
         self.table_writers = TableWriters(self.cluster)
+        self.imports: dict[Handle, int] = {}
+        """The files being written in `.tables`, each with its transaction."""
         self.last_errors: LRUCache[int, str] = LRUCache(1024)
         """By node: what `user.yfs.error` shows."""
 
@@ -49,6 +51,8 @@ class Context:
     async def settle(self, transaction: int) -> None:
         """Send all that has been written in a transaction, or else word that some was lost."""
         await self.table_writers.settle(transaction)
+        for handle in [each for each, its in self.imports.items() if its == transaction]:
+            await handle.flush()
         for file in self.files.in_transaction(transaction):
             await file.send()
         if reason := self.cluster.spoiled.get(transaction):

@@ -183,6 +183,7 @@ class _ImportHandle(_ExportHandle):
         self._failure: YfsError | None = None
         self._turn = trio.Lock()
         file.conversions.imports[file.number] = self
+        file.context.imports[self] = file.owner.transaction
 
     def truncate(self, size_bytes: int) -> None:
         self._is_emptied |= size_bytes == 0
@@ -216,6 +217,7 @@ class _ImportHandle(_ExportHandle):
                 self._is_changed, self._failure = False, None
 
     async def release(self) -> None:
+        del self._file.context.imports[self]
         if self._file.conversions.imports.get(self._file.number) is self:
             del self._file.conversions.imports[self._file.number]
         if self._failure:

@@ -79,7 +79,7 @@ class OpenFile:
         """Oldest first."""
         return [writes for writes in (self._sending, self._filling) if writes]
 
-    async def write(self, offset: int, data: bytes, is_append: bool) -> None:
+    async def write(self, handle: "FileHandle", offset: int, data: bytes, is_append: bool) -> None:
         """Shells ignore a failed close, so whatever can be known now must fail the write itself."""
         node = await self._cluster.node(self.transaction, self.node_id)
         self._label = self._label or node.label
@@ -91,6 +91,7 @@ class OpenFile:
         )
         while self._filling and self._filling.is_append != is_append:
             await self.send()
+        handle.raise_failure()  # Only now: an earlier batch may have failed while we waited.
         writes = self._filling = self._filling or _Writes(is_append)
         writes.add(offset, data)
         self._files.unsent_bytes += len(data) + _PIECE_OVERHEAD_BYTES
@@ -129,6 +130,13 @@ class OpenFile:
             for piece in (piece.clip(start, stop) for piece in newer):
                 data[piece.offset - start : piece.end - start] = piece.data
         return data
+
+    def fail(self, error: YfsError) -> None:
+        """Drop what is unsent, and refuse more writes from the handles that are open now."""
+        self._files.unsent_bytes -= self._filling.cost_bytes if self._filling else 0
+        self._filling = None
+        for handle in self.handles:
+            handle.fail(error)
 
     async def send(self) -> None:
         """Return once every write made so far has been committed, or has failed."""
@@ -182,11 +190,7 @@ class OpenFile:
             _log.warning(
                 "a write to %s failed: %s", self._label, failure, exc_info=failure is not error
             )
-            for handle in self.handles:
-                handle.fail(failure)
-            # What came after would leave a gap where the lost bytes were.
-            self._files.unsent_bytes -= self._filling.cost_bytes if self._filling else 0
-            self._filling = None
+            self.fail(failure)
             await self._cluster.spoil(self.transaction, self._label, failure)
         finally:
             self._files.unsent_bytes -= writes.cost_bytes
@@ -210,9 +214,8 @@ class FileHandle(Handle):
         return await self._file.read(offset, offset + size)
 
     async def write(self, offset: int, data: bytes) -> None:
-        self._raise_failure()
-        await self._file.write(offset, data, self._is_append)
-        self._raise_failure()
+        await self._file.write(self, offset, data, self._is_append)
+        self.raise_failure()
 
     async def flush(self) -> None:
         if self._is_writable:
@@ -220,7 +223,7 @@ class FileHandle(Handle):
 
     async def sync(self) -> None:
         await self._file.send()
-        self._raise_failure()
+        self.raise_failure()
 
     async def release(self) -> None:
         try:
@@ -229,7 +232,7 @@ class FileHandle(Handle):
         finally:
             self._files.close(self._file, self)
 
-    def _raise_failure(self) -> None:
+    def raise_failure(self) -> None:
         if self.failure:
             raise self.failure.with_traceback(None)
 

@@ -15,7 +15,13 @@ from pyfuse3 import EntryAttributes, FUSEError
 
 from yfs.cypress import mutations as m
 from yfs.cypress.nodes import STATIC, Node, NodeType
-from yfs.errors import AlreadyExists, NoSuchTransaction, NotPermitted, PermissionDenied
+from yfs.errors import (
+    AlreadyExists,
+    LockConflict,
+    NoSuchTransaction,
+    NotPermitted,
+    PermissionDenied,
+)
 from yfs.ids import ROOT, TRUNK, format_id
 from yfs.master import protocol as p
 from yfs.master.openings import Opening
@@ -199,7 +205,10 @@ class NodeInode(Inode):
         # Writers of a dynamic table never disturb each other.
         is_append = bool(node.row_set or flags & (os.O_APPEND | os.O_TRUNC) == os.O_APPEND)
         opening = Opening(node.id, self.transaction, is_append)
-        writer = time.time_ns()
+        writer, file = time.time_ns(), self.context.files.find(self.transaction, node.id)
+        is_held_alone = file and any(h.opening and not h.opening.is_append for h in file.handles)
+        if file and is_held_alone and node.last_writer != self.cluster.connection.session():
+            file.fail(LockConflict(f"{node.label} has been written elsewhere since it was opened"))
         await self.cluster.open_for_writing(opening, *await self._emptying(node, flags, writer))
         try:
             handle = await self._open(node, flags, writer)

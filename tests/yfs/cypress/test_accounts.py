@@ -2,7 +2,7 @@
 
 import pytest
 
-from yfs.errors import InvalidRequest, NotEmpty, NotFound, QuotaExceeded
+from yfs.errors import InvalidRequest, LockConflict, NotEmpty, NotFound, QuotaExceeded
 
 
 @pytest.fixture
@@ -134,3 +134,13 @@ def test_an_account_keeps_its_parent_and_goes_only_when_empty(root):
     root.remove("//a")
     root.admin.remove_account("a")
     assert [each.name for each in root.admin.accounts()] == ["b", "root", "team"]
+
+
+def test_a_node_cannot_change_account_while_a_transaction_changes_its_charge(local):
+    client = local.connect()
+    client.admin.set_account("other")
+    client.create("directory", "//moving")
+    with client.transaction() as inside:
+        inside.set("//moving/@note", "charged")
+        with pytest.raises(LockConflict):
+            client.set("//moving/@account", "other")

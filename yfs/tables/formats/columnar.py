@@ -7,7 +7,7 @@ from typing import BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from yfs.errors import InvalidRow
+from yfs.errors import InvalidRow, InvalidSchema
 from yfs.tables.schema import check_columns, conform, table_schema
 
 BATCH_BYTES = 4 * 2**20
@@ -21,6 +21,10 @@ def read_parquet(
         file = pq.ParquetFile(
             source, buffer_size=2**20, pre_buffer=False, page_checksum_verification=True
         )
+        for column in file.schema:
+            # Arrow would hand these over as bare bytes.
+            if (kind := column.logical_type.type) in ("UUID", "INTERVAL"):
+                raise InvalidSchema(f"column {column.path!r} is of type {kind}; cast it to text")
         return _conformed("Parquet", file.schema_arrow, _parquet_batches(file), schema)
 
 

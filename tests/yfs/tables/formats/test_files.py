@@ -299,3 +299,12 @@ def test_a_failed_export_does_not_look_whole(format):
 def test_an_unknown_format_lists_the_known_ones():
     with pytest.raises(InvalidRequest, match="use one of csv, tsv, jsonl, parquet, arrow"):
         load("", "xlsx")
+
+
+def test_a_parquet_uuid_is_refused_rather_than_taken_for_bytes(tmp_path):
+    pq.write_table(pa.table({"id": pa.array([bytes(16)], pa.uuid())}), tmp_path / "t")
+    with (
+        (tmp_path / "t").open("rb") as file,
+        pytest.raises(InvalidSchema, match="'id' is of type UUID"),
+    ):
+        read_rows(file, "parquet")
