@@ -2,6 +2,7 @@ import io
 import os
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from yfs.errors import InvalidRequest, InvalidRow, InvalidSchema, TooLarge
