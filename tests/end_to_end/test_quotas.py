@@ -71,3 +71,9 @@ def test_the_rows_of_a_dynamic_table_are_held_to_the_quota(sh, usage):
 def test_setting_one_limit_keeps_the_other(sh, usage, here):
     listed = sh("yfs account set $1 --nodes 7; yfs account list | grep -w $1", here.name)
     assert listed.split()[1:] == ["root", "0", "4194304", "1", "7"]
+
+
+def test_a_limit_on_the_root_account_holds_for_the_whole_cluster(own_cluster):
+    own_cluster.sh("yfs account set root --disk 10; echo 12345678 > f")
+    assert "quota exceeded" in own_cluster.sh.fails("echo more >> f")
+    assert own_cluster.sh("cat f") == "12345678\n"

@@ -103,7 +103,7 @@ class Turn:
         state.require_own(scope.transaction, self._identity)
         if isinstance(request, p.Write) and not (isinstance(request, p.End) and not request.commit):
             self._check_prerequisites(scope)
-        return command.run(request)
+        return commands.run(command, request)
 
     def _check_prerequisites(self, scope: p.Scope) -> None:
         transactions = self._state.transactions

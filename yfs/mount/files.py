@@ -20,7 +20,6 @@ from yfs.client.files import CHUNK_BYTES, Upload, assemble
 from yfs.client.remote_medium import RemoteMedium
 from yfs.cypress import mutations as m
 from yfs.cypress.extents import Extent, inline, remains, touching
-from yfs.cypress.nodes import ROOT_ACCOUNT
 from yfs.disk import Bytes
 from yfs.errors import SnapshotExpired, YfsError
 from yfs.ids import TRUNK
@@ -29,6 +28,7 @@ from yfs.mount.cluster import Cluster, in_thread
 from yfs.mount.inodes import Handle
 
 _MAX_UNSENT_BYTES = 128 << 20
+_ROOM_BYTES = 32 << 20
 _PIECE_OVERHEAD_BYTES = 256
 _SET_IDS = stat.S_ISUID | stat.S_ISGID
 _READ_RETRIES = 100
@@ -70,7 +70,6 @@ class OpenFile:
         self.handles: set[FileHandle] = set()
         self.writer = 0
         self._label = ""
-        self._room_bytes = 0
         self._filling: _Writes | None = None
         self._sending: _Writes | None = None
         self._sent = trio.lowlevel.ParkingLot()
@@ -86,9 +85,7 @@ class OpenFile:
         if is_append and node.mode & _SET_IDS:
             # The kernel clears these on other writes, but not on those that bypass its cache.
             await self._cluster.change(self.transaction, m.SetStat(node.id, node.mode & ~_SET_IDS))
-        is_sure_to_fit = node.account == ROOT_ACCOUNT or await self._has_room(
-            node.account, len(data)
-        )
+        is_sure_to_fit = await self._files.take_room(node.account, len(data))
         while self._filling and self._filling.is_append != is_append:
             await self.send()
         handle.raise_failure()  # Only now: an earlier batch may have failed while we waited.
@@ -146,13 +143,6 @@ class OpenFile:
     async def send_in_background(self) -> None:
         if writes := await self._take_turn():
             self._files.nursery.start_soon(self._commit, writes)
-
-    async def _has_room(self, account: str, size_bytes: int) -> bool:
-        if self._room_bytes < size_bytes:
-            margin = p.HasRoom(account, self._files.unsent_bytes + 2 * CHUNK_BYTES)
-            self._room_bytes = CHUNK_BYTES * await self._cluster.ask(TRUNK, margin)
-        self._room_bytes -= size_bytes
-        return self._room_bytes >= 0
 
     async def _committed(self, start: int, stop: int) -> tuple[int, list[Extent]]:
         """Return the size, and the extents in a range, both of one revision."""
@@ -243,6 +233,8 @@ class OpenFiles:
         self.nursery = nursery
         self.unsent_bytes = 0
         self._open: dict[tuple[int, int], OpenFile] = {}
+        self._room_bytes: dict[str, int] = {}
+        """By account: what can be written before the master must be asked again."""
 
     def find(self, transaction: int, node_id: int) -> OpenFile | None:
         return self._open.get((transaction, node_id))
@@ -266,6 +258,14 @@ class OpenFiles:
     def in_transaction(self, transaction: int) -> Iterator[OpenFile]:
         return (file for file in list(self._open.values()) if file.transaction == transaction)
 
+    async def take_room(self, account: str, size_bytes: int) -> bool:
+        """Is there ample room for this write? If not, it must be sent before it is accepted."""
+        if (room_bytes := self._room_bytes.get(account, 0)) < size_bytes:
+            margin = p.HasRoom(account, self.unsent_bytes + _ROOM_BYTES)
+            room_bytes = _ROOM_BYTES if await self.cluster.ask(TRUNK, margin) else 0
+        self._room_bytes[account] = room_bytes - size_bytes
+        return room_bytes >= size_bytes
+
     async def send_all(self) -> None:
         async with trio.open_nursery() as nursery:
             for file in self._open.values():
@@ -275,4 +275,5 @@ class OpenFiles:
     async def keep_sending(self) -> None:
         while True:
             await trio.sleep(_SEND_AFTER_S)
+            self._room_bytes.clear()  # Others write too.
             await self.send_all()
