@@ -4,10 +4,10 @@ import shutil
 import subprocess
 import sys
 import time
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from support.leftovers import assert_nothing_is_left
 
 from bench import report
 from bench.measure import Result, Sample, Step, compare
@@ -21,22 +21,8 @@ def environment(tmp_path):
     scratch, own_home = tmp_path / "scratch", tmp_path / "own-home"
     scratch.mkdir()
     yield os.environ | {"TMPDIR": str(scratch), "YFS_HOME": str(own_home), "YFS_TXN": "stale"}
-    assert list(scratch.iterdir()) == []
     assert not own_home.exists()
-    assert str(scratch) not in Path("/proc/self/mounts").read_text()
-    deadline = time.monotonic() + 30
-    while processes_with(f"TMPDIR={scratch}") and time.monotonic() < deadline:
-        time.sleep(0.05)
-    assert processes_with(f"TMPDIR={scratch}") == []
-
-
-def processes_with(text):
-    found = []
-    for path in Path("/proc").glob("[0-9]*/environ"):
-        with suppress(OSError):
-            if text.encode() in path.read_bytes():
-                found.append(path.parent.name)
-    return found
+    assert_nothing_is_left(scratch)
 
 
 def bench(environment, *arguments):

@@ -6,12 +6,11 @@ import shutil
 import signal
 import subprocess
 import sysconfig
-import time
 from collections import Counter
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from support.leftovers import assert_nothing_is_left
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -29,24 +28,6 @@ def run(*command, **variables):
 def environment(**variables):
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("YFS_")}
     return inherited | {name: str(value) for name, value in variables.items()}
-
-
-def processes_with(text):
-    found = []
-    for path in Path("/proc").glob("[0-9]*/environ"):
-        with suppress(OSError):
-            if text.encode() in path.read_bytes():
-                found.append(path.parent.name)
-    return found
-
-
-def assert_nothing_is_left(scratch):
-    assert list(scratch.iterdir()) == []
-    assert str(scratch) not in Path("/proc/self/mounts").read_text()
-    deadline = time.monotonic() + 30
-    while processes_with(f"TMPDIR={scratch}") and time.monotonic() < deadline:
-        time.sleep(0.05)
-    assert processes_with(f"TMPDIR={scratch}") == []
 
 
 def outputs_of(transcript, start):
